@@ -1,0 +1,108 @@
+"""What the four estimators share: a safe `fit`, access to rows, and the saved form."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+
+# The project's only private import from scikit-learn; other modules take these names from here.
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from skposs._data.columns import Columns
+from skposs._data.dask_rows import gathered, rows_of
+from skposs._data.rows import Rows
+from skposs._data.threads import single_threaded_blas
+from skposs._data.training import training_rows
+from skposs._data.validation import check_table, check_weights
+from skposs._extras import import_extra
+from skposs._mixture.em import Fit
+from skposs._records import FORMAT_VERSION, from_plain, to_plain
+from skposs._typing import Table
+
+__all__ = ["COUNT_OR_AUTO", "Interval", "MixtureEstimator", "StrOptions"]
+
+COUNT_OR_AUTO = [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})]
+
+
+class MixtureEstimator(BaseEstimator):
+    """Base of the estimators. A fitted one has `_columns`, its working coordinates."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "random_state": ["random_state"],
+        "n_jobs": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+            None,
+        ],
+        "verbose": ["verbose"],
+    }
+
+    max_iter: int
+    tol: float
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool
+    _columns: Columns
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Callable[..., Rows]]:
+        """Surround the body of `fit`; if it fails, the earlier fit is put back.
+
+        Yields `training_rows`, set up with this estimator's threads and progress bar.
+        """
+        self._validate_params()
+        earlier = dict(vars(self))
+        try:
+            with single_threaded_blas(), ExitStack() as stack:
+                on_pass = None
+                if self.verbose:
+                    tqdm = import_extra("tqdm.auto", "progress").tqdm
+                    bar = tqdm(desc=f"{type(self).__name__}.fit", unit=" passes")
+                    on_pass = stack.enter_context(bar).update
+                yield partial(training_rows, n_jobs=self.n_jobs, on_pass=on_pass)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    def _report_convergence(self, fit: Fit) -> None:
+        """Set `n_iter_` and `converged_` from the EM run that gave the returned model."""
+        self.n_iter_, self.converged_ = fit.n_iter, bool(fit.converged)
+        if not self.converged_:
+            warnings.warn(
+                f"EM did not converge in max_iter={self.max_iter} iterations. Raise max_iter "
+                "or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _rows(self, X: Table, sample_weight: Any = None) -> Rows:
+        """Validate new rows and put them in the fitted working coordinates."""
+        check_is_fitted(self)
+        X = check_table(self, X, reset=False)
+        weights = check_weights(sample_weight, X.shape[0], training=False)
+        return rows_of(X)(X, self._columns, weights, n_jobs=self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_columns" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: gathered(value) for name, value in super().__getstate__().items()}
+        return {**to_plain(state), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version} by a newer skposs; "
+                f"this release reads formats up to {FORMAT_VERSION}. Upgrade skposs to load it."
+            )
+        super().__setstate__(from_plain(state))

@@ -1,0 +1,57 @@
+"""A cache-sized run of rows, in the forms that the EM kernels multiply."""
+
+from functools import cache
+
+import numpy as np
+
+from skposs._data.columns import Columns
+from skposs._typing import Array
+
+
+def lifted_size(d: int) -> int:
+    """Return the length of (1, z, upper triangle of zz')."""
+    return (d + 1) * (d + 2) // 2
+
+
+@cache
+def lifted_pairs(d: int) -> tuple[Array, Array]:
+    """Return the two entries of (1, z) whose product each lifted feature is."""
+    first, second = np.triu_indices(d + 1)
+    return first, second
+
+
+class Block:
+    """m rows, stored features by rows.
+
+    Attributes
+    ----------
+    X : (m, p), as the user gave them.
+    affine : (1 + d, m), a row of ones over Z.
+    Z : (d, m), in working coordinates.
+    weights : (m,), or (batch, m) when each mixture of a batch has its own; None for all ones.
+    labels : (m,) class codes, -1 for a row without a label; or None.
+    blur : (d, m) or (d, 1), the variance that each value hides; or None.
+    """
+
+    def __init__(self, X: Array, columns: Columns, weights: Array | None, labels: Array | None):
+        self.X, self.weights, self.labels = X, weights, labels
+        self.affine = columns.standardize(X)
+        self.Z = self.affine[1:]
+        self.blur = None if columns.ties is None else columns.ties.blur(self.Z)
+        self._lifted: Array | None = None
+
+    @property
+    def lifted(self) -> Array:
+        """(lifted_size, m): every quadratic form and every moment is linear in these."""
+        if self._lifted is None:
+            d, m = self.Z.shape
+            lifted = np.empty((lifted_size(d), m))
+            lifted[: d + 1] = self.affine
+            start = d + 1
+            for i, z in enumerate(self.Z):
+                np.multiply(z, self.Z[i:], out=lifted[start : start + d - i])
+                if self.blur is not None:
+                    lifted[start] += self.blur[i]
+                start += d - i
+            self._lifted = lifted
+        return self._lifted

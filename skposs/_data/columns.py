@@ -1,0 +1,136 @@
+"""The working coordinates: columns centred and scaled, redundant ones left out.
+
+Every model is fitted in these coordinates, which is why no answer depends on a column's units.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skposs._data.ties import Ties
+from skposs._data.weighted import weighted_quantile
+from skposs._records import saved_as
+from skposs._typing import Array
+
+# Standardised values are clipped here, so that squares of sentinels such as 1e300 stay finite.
+FARTHEST = 1e50
+# A column that others predict less closely than this, in its own spreads, carries information.
+LOOSEST_RELATION = 1e-4
+
+
+@saved_as("columns")
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The map from the user's p columns to d <= p standardised ones.
+
+    A redundant column is constant or an exact linear function of the kept ones.
+    """
+
+    center: Array  # (p,)
+    scale: Array  # (p,)
+    kept: Array  # (d,) indices
+    loadings: Array  # (p - d, 1 + d): each redundant standardised column from (1, Z)
+    tolerance: Array  # (p - d,): the arithmetic error of that relation, standardised
+    ties: Ties | None = None
+
+    @cached_property
+    def redundant(self) -> Array:
+        """Indices of the columns left out."""
+        return np.setdiff1d(np.arange(len(self.center)), self.kept)
+
+    @cached_property
+    def log_jacobian(self) -> float:
+        """What turns a log-density in working coordinates into one in the user's units."""
+        return -float(np.log(self.scale[self.kept]).sum())
+
+    def standardize(self, X: Array) -> Array:
+        """Map rows (m, p) to (1 + d, m): a row of ones, then the working coordinates."""
+        out = np.empty((1 + len(self.kept), len(X)))
+        out[0] = 1
+        self._rescale(X, self.kept if len(self.redundant) else slice(None), out[1:])
+        return out
+
+    def breaches(self, X: Array) -> Array:
+        """Return (p - d, m): how far each row breaks each relation, in spreads; 0 if it holds."""
+        affine = self.standardize(X)
+        actual = self._rescale(X, self.redundant, np.empty((len(self.redundant), len(X))))
+        error = np.abs(actual - self.loadings @ affine)
+        slack = self.tolerance[:, None] * (1 + np.abs(self.loadings) @ np.abs(affine))
+        return np.where(error > slack, error, 0.0)
+
+    @cached_property
+    def _to_user(self) -> Array:
+        """(p, 1 + d): the user's columns from (1, Z)."""
+        matrix = np.zeros((len(self.center), 1 + len(self.kept)))
+        matrix[self.kept, 1 + np.arange(len(self.kept))] = 1
+        matrix[self.redundant] = self.loadings
+        matrix *= self.scale[:, None]
+        matrix[:, 0] += self.center
+        return matrix
+
+    def user_points(self, points: Array) -> Array:
+        """Map points (..., d) to the user's columns and units (..., p)."""
+        return self._to_user[:, 0] + points @ self._to_user[:, 1:].T
+
+    def user_covariances(self, covariances: Array) -> Array:
+        """Map covariances (..., d, d) to the user's columns and units (..., p, p)."""
+        return self._to_user[:, 1:] @ covariances @ self._to_user[:, 1:].T
+
+    def user_directions(self, directions: Array) -> Array:
+        """Map linear forms (k, d) to ones (k, p) that act on the user's columns."""
+        out = np.zeros((len(directions), len(self.center)))
+        out[:, self.kept] = directions / self.scale[self.kept]
+        return out
+
+    def _rescale(self, X: Array, which: Array | slice, out: Array) -> Array:
+        out[...] = X[:, which].T
+        with np.errstate(over="ignore"):
+            out -= self.center[which, None]
+            out *= 1 / self.scale[which, None]
+        return out.clip(-FARTHEST, FARTHEST, out=out)
+
+
+def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
+    """Choose working coordinates for the rows X (n, p).
+
+    Columns marked in `varying` are kept whatever these rows suggest.
+    """
+    values = np.array(X.T, dtype=float, order="C")
+    center = weighted_quantile(values, weights, 0.5)
+    deviations = np.abs(values - center[:, None])
+    # The 75% deviation ignores outliers yet survives a column that is half zeros.
+    scale = weighted_quantile(deviations, weights, 0.75)
+    noise = 8 * np.finfo(float).eps * np.abs(center)  # 0.1 + 0.2 and 0.3 are one value
+    scale = np.where(scale > noise, scale, deviations.max(axis=1))
+    constant = scale <= noise
+    scale[constant] = np.where(center == 0, 1.0, np.abs(center))[constant]
+
+    with np.errstate(over="ignore"):
+        single = (values.astype(np.float32) == values).all(axis=1).any()
+    precision = np.finfo(np.float32 if single else float).eps
+    error = np.clip(2 * precision * (1 + np.abs(center) / scale), 1e-12, LOOSEST_RELATION)
+
+    everything = np.arange(len(center))
+    plain = Columns(center, scale, everything, np.empty((0, 1 + len(center))), np.empty(0))
+    affine = plain.standardize(X)
+    affine /= np.abs(affine).max(axis=0)  # so that one gross row cannot hide the others
+    candidates = np.flatnonzero(~constant)
+    redundant = constant.copy()
+    if len(X) > len(candidates) + 2:  # with fewer rows, relations hold by accident
+        triangle = np.asarray(np.linalg.qr(affine[np.r_[0, 1 + candidates]].T, mode="r"))
+        residuals = np.abs(np.diag(triangle)[1:]) / np.linalg.norm(triangle[:, 1:], axis=0)
+        redundant[candidates] = residuals < np.maximum.accumulate(error[candidates])
+    redundant &= ~varying
+    kept = np.flatnonzero(~redundant)
+
+    loadings = np.zeros((len(center), 1 + len(kept)))
+    derived = np.flatnonzero(redundant & ~constant)
+    if len(derived):
+        solution = np.linalg.lstsq(affine[np.r_[0, 1 + kept]].T, affine[1 + derived].T, rcond=None)
+        loadings[derived] = solution[0].T
+    # New rows may arrive as float32 even if these did not.
+    single_error = 4 * np.finfo(np.float32).eps * (1 + np.abs(center) / scale)
+    tolerance = single_error + np.abs(loadings[:, 1:]) @ single_error[kept]
+    tolerance = np.minimum(tolerance, 10 * LOOSEST_RELATION)
+    return Columns(center, scale, kept, loadings[redundant], tolerance[redundant])

@@ -1,0 +1,145 @@
+"""Passes over a table, one block at a time, without ever copying it whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from skposs._data.block import Block, lifted_size
+from skposs._data.columns import Columns
+from skposs._data.threads import map_in_order, single_threaded_blas
+from skposs._typing import Array, Table
+
+Sums = tuple[Array, ...]
+
+# A block's lifted features fill about a core's cache.
+BLOCK_VALUES = 2**17
+BLOCK_ROWS = (1024, 8192)
+# Blocks in one thread's task. It is fixed so that sums do not depend on n_jobs.
+STRIPE_BLOCKS = 8
+# Tables whose lifted features are fewer than this keep their blocks between passes.
+RESIDENT_VALUES = 2**21
+
+
+def add_up(parts: Iterable[Sums]) -> Sums:
+    """Add tuples of arrays member by member, in order."""
+    return reduce(lambda total, part: tuple(map(np.add, total, part)), parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A table with its working coordinates, counts and class codes."""
+
+    X: Table  # (n, p), of any real dtype
+    columns: Columns
+    weights: Array | None = None  # (n,) or (batch, n); None for all ones
+    labels: Array | None = None  # (n,); -1 for a row without a label
+    n_jobs: int | None = None
+    on_pass: Callable[[], object] | None = None  # advances the progress bar
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        """The number of working coordinates."""
+        return len(self.columns.kept)
+
+    @property
+    def counts(self) -> Array:
+        """The weights, with ones spelled out."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @cached_property
+    def total(self) -> float:
+        """The number of rows that the weights stand for."""
+        return float(len(self) if self.weights is None else self.weights.sum(axis=-1).max())
+
+    @cached_property
+    def block(self) -> Block:
+        """All rows as one block. Only for samples."""
+        return self._cut(slice(None))
+
+    def sum(self, function: Callable[[Block], Sums]) -> Sums:
+        """Add up `function(block)` over all blocks, in a fixed order."""
+
+        def add_stripe(starts: range) -> Sums:
+            return add_up(function(self._block_at(start)) for start in starts)
+
+        if self.on_pass is not None:
+            self.on_pass()
+        return add_up(map_in_order(add_stripe, self._stripes(self._starts), self.n_jobs))
+
+    def map(self, function: Callable[[Block], Array]) -> Table:
+        """Stack `function(block)`, of shape (m, ...), over all blocks."""
+        if len(self._starts) == 1:
+            return np.ascontiguousarray(function(self.block))
+
+        def fill_stripe(starts: range) -> None:
+            for start in starts:
+                out[start : start + starts.step] = function(self._block_at(start))
+
+        with single_threaded_blas():
+            first = function(self._block_at(0))
+            out = np.empty((len(self), *first.shape[1:]), first.dtype)
+            out[: len(first)] = first
+            list(map_in_order(fill_stripe, self._stripes(self._starts[1:]), self.n_jobs))
+        return out
+
+    def take(self, index: Array) -> Rows:
+        """Return the rows at the sorted positions `index`, in memory."""
+        weights, labels = self._annotations(index)
+        X = np.asarray(self.X[index])
+        return Rows(X, self.columns, weights, labels, self.n_jobs, self.on_pass)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Rows:
+        """Return at most `size` rows, in memory, that count as a random sample of that size."""
+        if len(self) <= size:
+            return self
+        index, weights = draw_rows(len(self), self.weights, size, rng)
+        return replace(self.take(index), weights=weights)
+
+    def _annotations(self, index: Array | slice) -> tuple[Array | None, Array | None]:
+        return (
+            None if self.weights is None else self.weights[..., index],
+            None if self.labels is None else self.labels[index],
+        )
+
+    def _cut(self, part: slice) -> Block:
+        return Block(self.X[part], self.columns, *self._annotations(part))
+
+    @cached_property
+    def _starts(self) -> range:
+        fewest, most = BLOCK_ROWS
+        step = min(max(BLOCK_VALUES // lifted_size(self.n_features), fewest), most)
+        return range(0, len(self), step)
+
+    @staticmethod
+    def _stripes(starts: range) -> list[range]:
+        return [starts[i : i + STRIPE_BLOCKS] for i in range(0, len(starts), STRIPE_BLOCKS)]
+
+    @cached_property
+    def _resident(self) -> dict[int, Block]:
+        return {0: self.block} if len(self._starts) == 1 else {}
+
+    def _block_at(self, start: int) -> Block:
+        block = self._resident.get(start) or self._cut(slice(start, start + self._starts.step))
+        if len(self) * lifted_size(self.n_features) <= RESIDENT_VALUES:
+            self._resident[start] = block
+        return block
+
+
+def draw_rows(
+    n: int, weights: Array | None, size: int, rng: np.random.Generator
+) -> tuple[Array, Array | None]:
+    """Return the sorted positions of a random sample of `size` < n rows, and their counts."""
+    if weights is None:
+        return np.sort(rng.choice(n, size, replace=False, shuffle=False)), None
+    # One draw from each of `size` equal slices of the total weight.
+    mass = np.cumsum(weights)
+    draws = (np.arange(size) + rng.random(size)) * (mass[-1] / size)
+    index, counts = np.unique(np.searchsorted(mass, draws, "right"), return_counts=True)
+    return index, counts * min(1.0, mass[-1] / size)

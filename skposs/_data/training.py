@@ -1,0 +1,96 @@
+"""Turn a validated table into the rows that a model is fitted on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skposs._data.block import Block
+from skposs._data.columns import Columns, find_columns
+from skposs._data.dask_rows import rows_of
+from skposs._data.rows import Rows, Sums, draw_rows
+from skposs._data.ties import find_ties
+from skposs._typing import Array, Table
+
+# Up to here rows are sorted and merged, so that neither their order nor the choice between a
+# weight and a repeat can matter. Past it, sorting would cost more than the fit.
+MERGED_ROWS = 20_000
+# Enough rows for a median and a spread.
+PROFILED_ROWS = 4096
+
+
+def training_rows(
+    X: Table,
+    weights: Array | None,
+    labels: Array | None = None,
+    *,
+    blur_ties: bool = True,
+    n_jobs: int | None = None,
+    on_pass: Callable[[], object] | None = None,
+) -> Rows:
+    """Find working coordinates for X and return its rows; small tables are merged first."""
+    if (X.shape[0] if weights is None else np.count_nonzero(weights)) <= MERGED_ROWS:
+        X, weights, labels = merge_duplicates(X, weights, labels)
+
+    n, p = X.shape
+    size = max(PROFILED_ROWS, 2 * p)
+    index, counts = np.arange(min(n, size)), weights
+    if n > size:
+        index, counts = draw_rows(n, weights, size, np.random.default_rng(0))
+    sample, counts = np.asarray(X[index]), np.ones(len(index)) if counts is None else counts
+
+    columns = find_columns(sample, counts, varying=np.zeros(p, bool))
+    rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass)
+    if len(columns.redundant):
+        columns = _keep_broken_relations(rows, sample, counts)
+    if not len(columns.kept):
+        raise ValueError(
+            "All training rows are equal, so X amounts to 1 sample and has no spread to model. "
+            "Pass at least two different rows with positive weight."
+        )
+    if blur_ties:
+        columns = replace(columns, ties=find_ties(columns.standardize(sample)[1:], counts))
+    return replace(rows, columns=columns)
+
+
+def merge_duplicates(
+    X: Table, weights: Array | None, labels: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """Sort the rows that have weight, and replace equal ones by one with their total."""
+    index = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    X = np.asarray(X[index])
+    order = np.argsort(X[:, 0])
+    first = np.diff(X[order, 0].astype(float), prepend=-np.inf) > 0
+    if not first.all():
+        keys = X if labels is None else np.column_stack([X, labels[index]])
+        order = np.lexsort(keys.T[::-1])
+        first[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
+    counts = np.bincount(np.cumsum(first) - 1, None if weights is None else weights[index][order])
+    chosen = order[first]
+    return X[chosen], counts.astype(float), None if labels is None else labels[index][chosen]
+
+
+def _keep_broken_relations(rows: Rows, sample: Array, counts: Array) -> Columns:
+    """Restore the columns that only looked redundant, such as one that is rarely nonzero."""
+    columns = rows.columns
+    broken, size = rows.sum(partial(_sum_breaches, columns))
+    if not broken.any():
+        return columns
+    restored = columns.redundant[broken > 0]
+    varying = np.zeros(len(columns.center), bool)
+    varying[np.r_[columns.kept, restored]] = True
+    # The sample says nothing of the spread of a column that is constant in it.
+    typical = columns.scale[restored] * size[broken > 0] / broken[broken > 0]
+    columns = find_columns(sample, counts, varying)
+    scale = columns.scale.copy()
+    flat = (sample[:, restored] == sample[0, restored]).all(axis=0)
+    scale[restored[flat]] = typical[flat]
+    return replace(columns, scale=scale)
+
+
+def _sum_breaches(columns: Columns, block: Block) -> Sums:
+    breaches = columns.breaches(block.X)
+    if block.weights is not None:
+        breaches = breaches[:, block.weights > 0]
+    return np.count_nonzero(breaches, axis=1), breaches.sum(axis=1)

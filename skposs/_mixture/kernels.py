@@ -1,0 +1,123 @@
+"""Two ways to get a block's squared distances and weighted moments, and the choice between them.
+
+Both treat the components of a whole batch as one flat list of c components.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from skposs._data.block import Block, lifted_pairs
+from skposs._mixture.linalg import diagonals, transposed
+from skposs._typing import Array
+
+# Lifting loses about (distance from the origin / spread)**2 * 1e-16; this bounds the square.
+LIFTED_CANCELLATION = 1e7
+# A row that weighs less than this in a component adds nothing to its moments in float64.
+NEGLIGIBLE = 1e-18
+# Whitened values computed in one product; more would leave the cache.
+WHITENED_VALUES = 2**17
+
+
+class LiftedKernel:
+    """One matrix product for all distances and one for all moments. Best for few features."""
+
+    def __init__(self, maps: Array):
+        self.d = maps.shape[1]
+        first, second = lifted_pairs(self.d)
+        forms = transposed(maps) @ maps
+        self.coefficients = forms[:, first, second] * np.where(first == second, 1.0, 2.0)
+
+    def distances(self, block: Block) -> Array:
+        """Return squared Mahalanobis distances (c, m)."""
+        return self.coefficients @ block.lifted
+
+    def accumulate(self, block: Block, weights: Array) -> Array:
+        """Return sums that add over blocks, given each row's weights (c, m)."""
+        return weights @ block.lifted.T
+
+    def moments(self, sums: Array) -> tuple[Array, Array, Array]:
+        """Turn the total of `accumulate` into total weights, means and covariances."""
+        first, second = lifted_pairs(self.d)
+        products = np.empty((len(sums), self.d + 1, self.d + 1))
+        products[:, first, second] = products[:, second, first] = sums
+        return _central_moments(products)
+
+
+class CenteredKernel:
+    """Moments about each component's own center. Best for many features or tight components."""
+
+    def __init__(self, centers: Array):
+        self.centers = centers
+
+    def accumulate(self, block: Block, weights: Array) -> Array:
+        """Return sums that add over blocks, given each row's weights (c, m)."""
+        size, m = block.affine.shape
+        sums = np.empty((len(weights), size, size))
+        shifts = np.c_[np.zeros(len(weights)), self.centers][:, :, None]
+        for out, shift, weight in zip(sums, shifts, weights, strict=True):
+            counted = np.flatnonzero(weight > NEGLIGIBLE)
+            if 2 * len(counted) < m:
+                rows, weight = block.affine.take(counted, axis=1) - shift, weight[counted]
+            else:
+                rows = block.affine - shift
+            rows *= np.sqrt(weight)
+            np.matmul(rows, rows.T, out=out)
+        if block.blur is not None:
+            diagonals(sums)[:, 1:] += weights @ np.broadcast_to(block.blur, block.Z.shape).T
+        return sums
+
+    def moments(self, sums: Array) -> tuple[Array, Array, Array]:
+        """Turn the total of `accumulate` into total weights, means and covariances."""
+        mass, shifts, covariances = _central_moments(sums)
+        return mass, self.centers + shifts, covariances
+
+
+class WhitenedKernel(CenteredKernel):
+    """A `CenteredKernel` that gets distances by whitening the rows for each component."""
+
+    def __init__(self, centers: Array, maps: Array):
+        super().__init__(centers)
+        self.maps = maps
+
+    def distances(self, block: Block) -> Array:
+        """Return squared Mahalanobis distances (c, m)."""
+        d, m = block.Z.shape
+        out = np.empty((len(self.maps), m))
+        step = max(WHITENED_VALUES // (d * m), 1)
+        for start in range(0, len(out), step):
+            part = slice(start, start + step)
+            white = (self.maps[part].reshape(-1, d + 1) @ block.affine).reshape(-1, d, m)
+            np.einsum("cdm,cdm->cm", white, white, out=out[part])
+        if block.blur is not None:
+            out += self._precision_diagonals @ block.blur
+        return out
+
+    @cached_property
+    def _precision_diagonals(self) -> Array:
+        return np.einsum("cij,cij->cj", self.maps, self.maps)[:, 1:]
+
+
+Kernel = LiftedKernel | WhitenedKernel
+
+
+def choose_kernel(means: Array, whiteners: Array) -> Kernel:
+    """Return the faster kernel that is accurate for means (c, d) and whiteners (c, d, d)."""
+    c, d = means.shape
+    maps = np.concatenate([-whiteners @ means[:, :, None], whiteners], axis=2)
+    if d <= min(2 * c, 48):
+        cancellation = np.square(whiteners).sum(axis=1) * (1 + np.square(means))
+        if cancellation.max() < LIFTED_CANCELLATION:
+            return LiftedKernel(maps)
+    return WhitenedKernel(means, maps)
+
+
+def _central_moments(products: Array) -> tuple[Array, Array, Array]:
+    """Split weighted sums of (1, z)(1, z)' into total weights, means and covariances."""
+    mass = products[:, 0, 0]
+    products = products / np.maximum(mass, 1e-100)[:, None, None]
+    means = products[:, 0, 1:]
+    covariances = products[:, 1:, 1:] - means[:, :, None] * means[:, None, :]
+    # Cover the subtraction's rounding error, so that no variance comes out negative.
+    diagonals(covariances)[...] += 1e-14 * means.shape[1] * diagonals(products)[:, 1:]
+    return mass, means, covariances

@@ -1,0 +1,87 @@
+"""Large tables: search on a sample, look for small groups that it missed, finish on all rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from skposs._data.rows import Rows
+from skposs._mixture.em import Fit, continue_em
+from skposs._mixture.linalg import average, log_determinant, whitening
+from skposs._mixture.model import Mixture, log_sum
+from skposs._typing import Array
+
+# A group of 0.1% of the rows has about 30 rows in a sample of this size.
+SURVEY_ROWS = 32_768
+# The worst-fitted rows of the survey that are examined, and those tried as a group's center.
+SUSPECTS = 4096
+CENTERS = 256
+# A missed group joins the search sample with this share, so that k-means cannot overlook it.
+BOOSTED_SHARE = 0.1
+MOST_MISSED_GROUPS = 4
+
+
+def fit_all_rows(
+    rows: Rows,
+    search: Callable[[Rows], Fit],
+    search_size: int,
+    rng: np.random.Generator,
+    *,
+    max_iter: int,
+    tol: float,
+) -> Fit:
+    """Run `search` on about `search_size` rows, then EM from its unbatched result on all rows."""
+    if len(rows) <= search_size:
+        rows = rows.sample(search_size, rng)
+        return continue_em(rows, search(rows), max_iter=max_iter, tol=tol)
+    survey = rows.sample(max(SURVEY_ROWS, search_size), rng)
+    sample = survey.sample(search_size, rng)
+    best = continue_em(survey, search(sample), max_iter=max_iter, tol=tol)
+    for _ in range(MOST_MISSED_GROUPS):
+        missed = missed_group(survey, best.mixture, rng)
+        if not len(missed):
+            break
+        sample = _boosted(sample, survey.take(missed))
+        rival = continue_em(survey, search(sample), max_iter=max_iter, tol=tol)
+        if rival.bic >= best.bic:
+            break
+        best = rival
+    return best if survey is rows else continue_em(rows, best, max_iter=max_iter, tol=tol)
+
+
+def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Array:
+    """Return the positions of rows that would pay, by BIC, for a component of their own.
+
+    The trial component has the clusters' pooled covariance and sits on one badly fitted row.
+    """
+    q, d = mixture.n_clusters, mixture.n_features
+    fitted = rows.map(lambda block: log_sum(mixture.log_joint(mixture.distances(block))[:q]))
+    index = np.argsort(fitted)[: min(SUSPECTS if mixture.n_noise else 2 * CENTERS, len(rows) // 8)]
+    order = np.argsort(index)
+    suspects = rows.take(index[order])
+    counts = suspects.counts
+
+    shares = mixture.weights[:q] / mixture.weights[:q].sum()
+    whitener = whitening(average(shares, mixture.covariances[:q]))
+    white = whitener @ suspects.block.Z
+    # Centers are the very worst rows and, as those may all be outliers, random suspects.
+    centers = white[:, (order < CENTERS // 4) | (rng.random(len(order)) * len(order) < CENTERS)]
+    distances = np.square(centers).sum(axis=0)[:, None] - 2 * centers.T @ white
+    distances += np.square(white).sum(axis=0)
+    peak = -(log_determinant(whitener) + d * np.log(2 * np.pi)) / 2
+    # Two rows of a group lie twice as far apart, squared, as a row lies from its mean.
+    log_odds = peak - np.maximum(distances, 0) / 4 - mixture.log_density(suspects.block)
+    log_odds += np.log(d + 5) - np.log(rows.total)
+    members = log_odds > 0
+    sizes = members @ counts
+    # Capped odds keep a few gross rows from passing for a group.
+    gains = (log_odds.clip(0, 2 * d + 20) @ counts - sizes) * (members.sum(axis=1) >= 5)
+    if not gains.size or gains.max() <= (d + 1) * (d + 2) / 4 * np.log(rows.total):
+        return np.empty(0, int)
+    return index[order][members[gains.argmax()]]
+
+
+def _boosted(sample: Rows, group: Rows) -> Rows:
+    boost = BOOSTED_SHARE * sample.total / group.total
+    weights = np.concatenate([sample.counts, group.counts * boost])
+    return replace(sample, X=np.concatenate([sample.X, group.X]), weights=weights)

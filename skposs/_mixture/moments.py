@@ -1,0 +1,116 @@
+"""The E-step: one fused pass that turns a mixture into the moments of its components."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import digamma, zeta
+
+from skposs._data.block import Block
+from skposs._data.rows import Rows, Sums
+from skposs._mixture.kernels import CenteredKernel
+from skposs._mixture.model import Batched, Mixture, normalize
+from skposs._typing import Array
+
+# Clusters' degrees of freedom: heavier tails would hide outliers; lighter ones are Gaussian.
+DOF_RANGE = (4.0, 1000.0)
+FIRST_DOF = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Batched):
+    """All that an M-step needs to know of the rows."""
+
+    counts: Array  # (..., k): rows in each component
+    means: Array  # (..., k, d)
+    covariances: Array  # (..., k, d, d), divided by the total weight
+    dof: Array  # (...): the clusters' degrees of freedom, updated
+    label_counts: Array | None = None  # (..., k, classes)
+
+
+def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
+    """Return the components' moments and the total log-likelihood (...), in one pass."""
+    log_likelihood, sums, counts, log_tails, label_counts = rows.sum(partial(_sweep, mixture))
+    shape, d = mixture.weights.shape, mixture.n_features
+    mass, means, covariances = mixture.kernel.moments(sums)
+    mass = mass.reshape(shape)
+    if mixture.dof is None:
+        counts, dof = mass, np.full(shape[:-1], FIRST_DOF)
+    else:
+        totals = (part[..., : mixture.n_clusters].sum(-1) for part in (counts, mass, log_tails))
+        dof = _update_dof(mixture.dof[..., 0], d, *totals)
+    moments = Moments(
+        counts,
+        means.reshape(*shape, d),
+        covariances.reshape(*shape, d, d),
+        dof,
+        label_counts if label_counts.ndim else None,
+    )
+    return moments, log_likelihood
+
+
+def moments_of(block: Block, responsibilities: Array, damping: Array | float = 1.0) -> Moments:
+    """Return the moments of given responsibilities (..., k, m): a start for EM.
+
+    `damping` scales a row's part in the means and covariances but not in the counts.
+    """
+    if block.weights is not None:
+        responsibilities = responsibilities * block.weights[..., None, :]
+    shape, (d, m) = responsibilities.shape[:-1], block.Z.shape
+    weights = (responsibilities * damping).reshape(-1, m)
+    kernel = CenteredKernel(weights @ block.Z.T / np.maximum(weights.sum(1), 1e-100)[:, None])
+    _, means, covariances = kernel.moments(kernel.accumulate(block, weights))
+    return Moments(
+        responsibilities.sum(axis=-1),
+        means.reshape(*shape, d),
+        covariances.reshape(*shape, d, d),
+        np.full(shape[:-1], FIRST_DOF),
+    )
+
+
+def total_log_density(rows: Rows, mixture: Mixture) -> float:
+    """Return the weighted sum of the rows' log-densities, in the user's units."""
+    (total,) = rows.sum(lambda block: (_weighted_sum(mixture.log_density(block), block),))
+    return float(total) + rows.total * rows.columns.log_jacobian
+
+
+def _sweep(mixture: Mixture, block: Block) -> Sums:
+    distances = mixture.distances(block)
+    log_joint = mixture.log_joint(distances)
+    counts = log_tails = label_counts = np.zeros(())
+    labels = None if mixture.label_probs is None else block.labels
+    decay = None if mixture.dof is None else mixture.log_peaks[..., None] - log_joint
+    if labels is not None:
+        log_joint += mixture.log_label_prior(labels)
+    weights, log_density = normalize(log_joint)
+    if block.weights is not None:
+        weights *= block.weights[..., None, :]
+    if labels is not None and mixture.label_probs is not None:
+        label_counts = weights @ (labels[:, None] == np.arange(mixture.label_probs.shape[-1]))
+    if mixture.dof is not None and decay is not None:
+        # A Student component is a Gaussian that trusts a row less the farther out it lies.
+        exponent = mixture.dof + mixture.n_features
+        counts = weights.sum(axis=-1)
+        log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / exponent
+        distances += mixture.dof[..., None]
+        weights *= np.divide(exponent[..., None], distances, out=distances)
+    sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
+    return _weighted_sum(log_density, block), sums, counts, log_tails, label_counts
+
+
+def _weighted_sum(values: Array, block: Block) -> Array:
+    return (values if block.weights is None else values * block.weights).sum(axis=-1)
+
+
+def _update_dof(dof: Array, d: int, count: Array, mass: Array, log_tail: Array) -> Array:
+    """Take one Fisher-scoring step on 1 / dof; EM's own update needs hundreds of passes.
+
+    `log_tail` sums log(1 + distance / dof), and `mass` sums (dof + d) / (dof + distance).
+    """
+    both = dof + d
+    count = np.maximum(count, 1e-100)
+    score = (digamma(both / 2) - digamma(dof / 2) + 1 - (log_tail + mass) / count) / 2
+    information = (zeta(2, dof / 2) - zeta(2, both / 2)) / 4
+    information -= d * (both + 4) / (2 * dof * both * (both + 2))
+    step = score / (np.maximum(information, 1e-300) * dof**2)
+    return 1 / np.clip(1 / dof - step, 1 / DOF_RANGE[1], 1 / DOF_RANGE[0])
