@@ -1,0 +1,1 @@
+"""From a score of strangeness to a possibility that keeps its promise."""
