@@ -73,7 +73,7 @@ def weight_at_least(weights: Array) -> Array:
 
 def score_at_rank(scores: Array, weights: Array, rank: float) -> float:
     """Return the largest of the increasing `scores` with a weight of `rank` at or above it."""
-    return float(scores[max(np.count_nonzero(weight_at_least(weights) >= rank - 1e-9) - 1, 0)])
+    return float(scores[max(int((weight_at_least(weights) >= rank - 1e-9).sum()) - 1, 0)])
 
 
 def top_excess(scores: Array, weights: Array, rank: float) -> tuple[float, float, float]:

@@ -1,0 +1,85 @@
+"""A fitted mixture together with the number of rows behind each of its parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skposs._mixture.linalg import average, diagonals, inverse
+from skposs._mixture.model import Mixture
+from skposs._mixture.moments import Moments
+from skposs._mixture.structure import SMALLEST_VARIANCE
+from skposs._records import saved_as
+from skposs._typing import Array
+
+# With fewer rows than this for each feature, a full covariance needs so much widening that
+# judging each feature on its own gives the sharper answer.
+ROWS_PER_FEATURE = 1.5
+
+
+@saved_as("estimate")
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Gaussian components with unbiased covariances."""
+
+    mixture: Mixture
+    counts: Array  # (k,): rows in each component
+    purity: Array  # (k,): the mean responsibility of a component for its own rows
+    diagonal: bool = False  # there were too few rows for correlations
+    unseen: bool = False  # the rows may hold fewer groups than were asked for
+
+    @property
+    def total(self) -> float:
+        """The number of rows."""
+        return float(self.counts.sum())
+
+    @property
+    def covariance_rows(self) -> Array:
+        """(k,): rows behind each covariance, made-up ones included."""
+        return np.maximum(self.counts, _fewest_rows(self.mixture.means.shape, self.diagonal))
+
+    @property
+    def effective_rows(self) -> Array:
+        """(k,): labelled rows that would pin each component down as well as these rows do."""
+        fewest = _fewest_rows(self.mixture.means.shape, self.diagonal)
+        return np.maximum(self.counts * self.purity, fewest)
+
+    def merged(self) -> Estimate:
+        """Return the diagonal Gaussian with the mean and the variances of the whole mixture."""
+        weights, means = self.mixture.weights, self.mixture.means
+        mean = weights @ means
+        variances = weights @ (diagonals(self.mixture.covariances) + (means - mean) ** 2)
+        mixture = Mixture.gaussian(np.ones(1), mean[None], np.diag(variances)[None])
+        return Estimate(mixture, np.array([self.total]), np.ones(1), diagonal=True)
+
+
+def too_few_rows(n_distinct: float, n_features: int, n_components: int = 1) -> bool:
+    """Tell whether correlations must be left out."""
+    return n_features > 1 and n_distinct - n_components <= ROWS_PER_FEATURE * n_features
+
+
+def estimate_from(moments: Moments, purity: Array, *, diagonal: bool) -> Estimate:
+    """Make covariances unbiased, and top up small components with made-up rows."""
+    counts, (k, d) = moments.counts + 1e-12, moments.means.shape
+    covariances = moments.covariances * np.eye(d) if diagonal else moments.covariances.copy()
+    diagonals(covariances)[...] *= 1 + 1e-12
+    diagonals(covariances)[...] += SMALLEST_VARIANCE
+    scatters = covariances * counts[:, None, None]
+    rows = np.maximum(counts, _fewest_rows((k, d), diagonal))
+    if k > 1:
+        pooled = average(counts, covariances) / max(counts.sum() - k, 1)
+        own = np.maximum(counts - 1, 0)
+        # The made-up rows have the pooled shape, but never make a wide component narrower.
+        sizes = (inverse(pooled) * scatters).sum(axis=(1, 2)) / (d * np.maximum(own, 1))
+        made_up = (rows - 1 - own + 1e-6) * np.maximum(sizes, 1)
+        scatters += made_up[:, None, None] * pooled
+    covariances = scatters / (rows - 1)[:, None, None]
+    mixture = Mixture.gaussian(counts / counts.sum(), moments.means, covariances)
+    return Estimate(mixture, counts, purity, diagonal)
+
+
+def _fewest_rows(shape: tuple[int, ...], diagonal: bool) -> float:
+    """Return the rows that a covariance is topped up to: below 2d + 2 its inverse is erratic."""
+    k, d = shape
+    return 2.0 if k == 1 else 4.0 if diagonal else 2.0 * d + 2

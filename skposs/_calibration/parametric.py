@@ -1,0 +1,104 @@
+"""The tolerance and predictive methods, from an estimate to a score and its curve."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from skposs._calibration.curve import Curve, falling, knots
+from skposs._calibration.estimate import Estimate
+from skposs._calibration.guard import guarded
+from skposs._calibration.overlap import equivalent_radii
+from skposs._calibration.predictive import mixture_predictive
+from skposs._calibration.scale import scale_quantiles
+from skposs._calibration.scores import Depth, LargestDeviation, Score, collect_scores
+from skposs._calibration.tails import log_hotelling_tail
+from skposs._calibration.tolerance import gaussian_tolerance, mixture_tolerance
+from skposs._data.block import Block
+from skposs._data.rows import Rows
+from skposs._records import saved_as
+from skposs._typing import Array
+
+# The score widens each component to this normal quantile of its need, so that a cut spends its
+# room where the doubt is. It is fixed, so that cuts are nested across confidence levels.
+SCORE_WIDENING = 1.5
+# Simulated points a component, for small and for large tables.
+POINTS = (1024, 4096)
+# The simulation is about as precise as this many rows for each point; no band may claim more.
+ROWS_PER_POINT = 8
+
+
+@saved_as("scored")
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Log-possibility as a falling function of a score."""
+
+    score: Score
+    curve: Curve
+
+    def __call__(self, block: Block) -> Array:
+        return self.curve(self.score(block))
+
+
+def calibrate(
+    estimate: Estimate, rows: Rows | None, confidence: float | None
+) -> tuple[Scored, float]:
+    """Return the possibility that keeps the promise, and the guard's evidence of misfit.
+
+    Without a `confidence` the promise is on average. Without the training `rows` there is no guard.
+    """
+    k, d = estimate.mixture.means.shape
+    unit = np.sqrt(d) + 1
+    grid, distrust = knots(unit), 0.0
+    score: Score
+    if estimate.diagonal:
+        # So few rows cannot vouch for a mixture: only their ranks can.
+        estimate, distrust = estimate.merged(), float(k > 1)
+        score = LargestDeviation.of(estimate)
+        each = confidence and 1 - (1 - confidence) / d
+        expected, promised = (t + np.log(d) for t in _gaussian_tails(grid, estimate, 1, each))
+    elif k == 1:
+        score = Depth(estimate.mixture)
+        expected, promised = _gaussian_tails(grid, estimate, d, confidence)
+    else:
+        score, expected, promised = _mixture_tails(grid, estimate, confidence)
+    expected, promised, misfit = falling(expected), falling(promised), 0.0
+    if rows is not None:
+        scores, weights = collect_scores(rows, partial(score.held_out, estimate))
+        promised, misfit = guarded(grid, promised, expected, scores, weights, confidence, distrust)
+    return Scored(score, Curve(unit, falling(promised))), misfit
+
+
+def _gaussian_tails(
+    grid: Array, estimate: Estimate, d: int, confidence: float | None
+) -> tuple[Array, Array]:
+    n = float(estimate.effective_rows[0])
+    expected = log_hotelling_tail(grid, n, d)
+    return expected, gaussian_tolerance(grid, n, d, confidence) if confidence else expected
+
+
+def _mixture_tails(
+    grid: Array, estimate: Estimate, confidence: float | None
+) -> tuple[Depth, Array, Array]:
+    mixture, d = estimate.mixture, estimate.mixture.n_features
+    n_points = POINTS[estimate.total > POINTS[0]]
+    rows = estimate.effective_rows
+    rows = np.maximum(
+        1 / (1 / rows + 1 / (ROWS_PER_POINT * n_points + 10 * d)), rows.clip(0, 2 * d + 2)
+    )
+    widening = np.array([scale_quantiles(n, d, SCORE_WIDENING) for n in rows])[:, None]
+    score = Depth(
+        replace(
+            mixture,
+            covariances=mixture.covariances * widening[..., None] ** 2,
+            whiteners=mixture.whiteners / widening[..., None],
+        )
+    )
+    depths, radii = equivalent_radii(score, n_points, grid[-1])
+    radii *= widening
+    expected = promised = mixture_predictive(radii, estimate.counts, rows, d)
+    if confidence:
+        promised = mixture_tolerance(radii, estimate.counts, rows, d, confidence)
+    # Gaussian tails are straight lines in the squared depth.
+    spread = partial(np.interp, grid**2, depths**2, left=0)
+    return score, spread(expected), spread(promised)

@@ -1,0 +1,121 @@
+"""Scores of strangeness, for new rows and for training rows as if they were new."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from skposs._calibration.estimate import Estimate
+from skposs._data.block import Block
+from skposs._data.dask_rows import gathered
+from skposs._data.rows import Rows, Sums
+from skposs._data.training import MERGED_ROWS
+from skposs._data.weighted import distinct_values
+from skposs._mixture.linalg import diagonals
+from skposs._mixture.model import Mixture, log_sum, normalize
+from skposs._records import saved_as
+from skposs._typing import Array
+
+# A large table's scores are counted in bins of this width in log(1 + score), up to about 1e7.
+BIN_WIDTH = 1e-3
+BINS = 16_384
+
+
+@saved_as("depth")
+@dataclass(frozen=True, eq=False)
+class Depth:
+    """sqrt(2 * log(sum of the components' peaks / density)): for one, the Mahalanobis radius."""
+
+    mixture: Mixture
+
+    def __call__(self, block: Block) -> Array:
+        return self._from_distances(self.mixture.distances(block))
+
+    def held_out(self, estimate: Estimate, block: Block) -> Array:
+        """Score training rows, each taken out of the estimate that this score widens."""
+        widening = self.mixture.covariances[:, :1, 0] / estimate.mixture.covariances[:, :1, 0]
+        distances = estimate.mixture.distances(block)
+        counts, rows = estimate.counts[:, None], estimate.covariance_rows[:, None]
+        if len(counts) == 1:
+            return self._from_distances(_downdated(distances, _one_copy(block), counts, rows))
+        removed = normalize(estimate.mixture.log_joint(distances))[0] * _one_copy(block)
+        # These responsibilities are not quite EM's, so a row may seem to exceed the scatter.
+        distances = _downdated(distances, removed, counts, rows, least_rest=1 / rows) / widening
+        distances -= 2 * np.log(np.maximum(1 - removed / counts, 1e-100))
+        return self._from_distances(distances)
+
+    @cached_property
+    def log_peak_shares(self) -> Array:
+        """(k, 1): each component's part in the sum of the peaks."""
+        peaks = self.mixture.log_peaks
+        return (peaks - np.logaddexp.reduce(peaks))[:, None]
+
+    def _from_distances(self, distances: Array) -> Array:
+        distances *= -0.5
+        distances += self.log_peak_shares
+        squares = log_sum(distances)
+        squares *= -2
+        return np.sqrt(squares.clip(0, None, out=squares), out=squares)
+
+
+@saved_as("largest_deviation")
+@dataclass(frozen=True, eq=False)
+class LargestDeviation:
+    """The largest of a row's distances from the features' means, in standard deviations."""
+
+    means: Array  # (d, 1)
+    stds: Array  # (d, 1)
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "LargestDeviation":
+        """Return the score of an estimate with one component."""
+        return cls(estimate.mixture.means.T, np.sqrt(diagonals(estimate.mixture.covariances)).T)
+
+    def __call__(self, block: Block) -> Array:
+        return np.abs((block.Z - self.means) / self.stds).max(axis=0)
+
+    def held_out(self, estimate: Estimate, block: Block) -> Array:
+        """Score training rows, each taken out of the estimate."""
+        counts, rows = estimate.counts, estimate.covariance_rows
+        return np.sqrt(_downdated(self(block) ** 2, _one_copy(block), counts, rows))
+
+
+Score = Depth | LargestDeviation
+
+
+def collect_scores(rows: Rows, score: Callable[[Block], Array]) -> tuple[Array, Array]:
+    """Return the rows' distinct scores, increasing, and their weights; bounded in number."""
+    if len(rows) <= MERGED_ROWS:
+        return distinct_values(gathered(rows.map(score)), rows.counts)
+    (weights,) = rows.sum(partial(_count_scores, score))
+    bins = np.flatnonzero(weights)
+    return np.expm1((bins + 1) * BIN_WIDTH), weights[bins]
+
+
+def _count_scores(score: Callable[[Block], Array], block: Block) -> Sums:
+    bins = (np.log1p(score(block)) * (1 / BIN_WIDTH)).clip(0, BINS - 1).astype(np.intp)
+    return (np.bincount(bins, block.weights, BINS).astype(float),)
+
+
+def _one_copy(block: Block) -> Array | float:
+    return 1.0 if block.weights is None else np.minimum(block.weights, 1)
+
+
+def _downdated(
+    distances: Array,
+    removed: Array | float,
+    counts: Array,
+    rows: Array,
+    least_rest: Array | float = 1e-12,
+) -> Array:
+    """Return squared distances to a Gaussian that has lost the weight `removed` of each row.
+
+    Its mean rests on `counts` rows and its covariance on `rows`; this is Sherman-Morrison.
+    """
+    counts = np.maximum(counts, 2)
+    growth = counts / (counts - removed)
+    share = removed / (rows - 1)
+    distances = distances * growth
+    rest = np.maximum(1 - share * distances, least_rest)
+    return distances * growth * (1 - share) / rest

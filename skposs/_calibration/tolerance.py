@@ -1,0 +1,59 @@
+"""The tolerance method: tails that are high enough in a given share of training samples."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from skposs._calibration.scale import scale_quantiles, tolerance_scale
+from skposs._calibration.tails import chi_curve, log_chi_tail
+from skposs._mixture.model import log_sum
+from skposs._typing import Array
+
+DRAWS = 512
+# The draws resolve confidence up to here. For more, all of them are made more pessimistic.
+RESOLVED_CONFIDENCE = 0.97
+# The band holds at once at all depths whose typical tail lies between these.
+COVERED_TAILS = (1e-9, 0.95)
+
+
+def gaussian_tolerance(radii: Array, n: float, d: int, confidence: float) -> Array:
+    """Return the log-possibility of Mahalanobis radii under a Gaussian estimated from n rows."""
+    return log_chi_tail(radii / tolerance_scale(n, d, confidence), d)
+
+
+def mixture_tolerance(radii: Array, counts: Array, rows: Array, d: int, confidence: float) -> Array:
+    """Return an upper confidence band (m,) on the log-probability of lying outside `radii` (k, m).
+
+    Each draw is a truth that could have given the estimate: weights from the `counts` (k,), and
+    for each component the widening that an estimate from `rows` (k,) rows might need.
+    """
+    pessimism = max(ndtri(confidence) - ndtri(RESOLVED_CONFIDENCE), 0)
+    for_weights, for_scales = _normal_scores(len(counts))
+    shape = counts + 0.5  # Jeffreys' prior; the cubes are Wilson and Hilferty's gamma variates
+    roots = np.maximum(1 - 1 / (9 * shape) + for_weights / (3 * np.sqrt(shape)), 0.01)
+    weights = shape * (roots + pessimism / (3 * np.sqrt(shape))) ** 3
+    weights /= (shape * roots**3).sum(axis=1, keepdims=True)
+    scales = [scale_quantiles(n, d, z + pessimism) for n, z in zip(rows, for_scales.T, strict=True)]
+    tails = chi_curve(d)(radii / np.transpose(scales)[..., None])
+    tails += np.log(weights)[..., None]
+    return _upper_band(log_sum(tails).T, min(confidence, RESOLVED_CONFIDENCE))
+
+
+def _upper_band(curves: Array, confidence: float) -> Array:
+    """Return the lowest pointwise order statistic that wholly covers enough curves (m, draws)."""
+    order = np.argsort(curves, axis=1)
+    ordered = np.take_along_axis(curves, order, axis=1)
+    typical = np.exp(ordered[:, DRAWS // 2])
+    covered = (COVERED_TAILS[0] < typical) & (typical < COVERED_TAILS[1])
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(DRAWS), axis=1)
+    highest = np.sort(ranks[covered].max(axis=0, initial=0))
+    return ordered[:, highest[int(confidence * DRAWS)]]
+
+
+@lru_cache(maxsize=32)
+def _normal_scores(k: int) -> Array:
+    """Return (2, DRAWS, k) standard normal draws, stratified along each axis."""
+    scores = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
+    return np.random.default_rng(0).permuted(np.tile(scores[:, None], (2, 1, k)), axis=1)

@@ -1,0 +1,6 @@
+"""The estimators that say how possible a row is."""
+
+from skposs._possibilistic.gaussian import PossibilisticGaussian
+from skposs._possibilistic.mixture import PossibilisticGMM
+
+__all__ = ["PossibilisticGMM", "PossibilisticGaussian"]

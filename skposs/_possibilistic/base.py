@@ -1,0 +1,388 @@
+"""What the two possibilistic estimators share: everything but finding the components."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skposs._base import Interval, MixtureEstimator
+from skposs._calibration.conformal import Conformal, conformalize, split_rows
+from skposs._calibration.estimate import Estimate
+from skposs._calibration.intervals import mean_intervals, variance_intervals
+from skposs._calibration.parametric import Scored, calibrate
+from skposs._data.block import Block
+from skposs._data.columns import Columns
+from skposs._data.dask_rows import gathered, rows_of
+from skposs._data.rows import Rows
+from skposs._data.validation import check_table, check_weights, feature_names
+from skposs._mixture.em import bic
+from skposs._mixture.linalg import diagonals
+from skposs._mixture.moments import total_log_density
+from skposs._mixture.structure import Structure
+from skposs._possibilistic.explain import conditional_log_possibility, readable
+from skposs._possibilistic.featurewise import Featurewise
+from skposs._possibilistic.marginals import Marginals, summarize_columns
+from skposs._typing import Array, Table
+from skposs.distributions import Distribution, Trapezoid
+
+SHARED_METHODS = {"tolerance", "predictive", "conformal"}
+# Taken off the log-possibility of a row that breaks an exact relation among the columns.
+BREACH_PENALTY = 100.0
+
+Calibrated = Scored | Conformal | Featurewise
+
+
+class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
+    """Base of the possibilistic estimators."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "confidence_level": [Interval(Real, 0, 1, closed="neither")],
+        "alpha": [Interval(Real, 0, 1, closed="neither")],
+        "guard": ["boolean"],
+        "robust": ["boolean"],
+        "n_jobs": MixtureEstimator._parameter_constraints["n_jobs"],
+        "verbose": MixtureEstimator._parameter_constraints["verbose"],
+    }
+    # Whether tied values stand for intervals during the fit.
+    _blurs_ties: ClassVar[bool]
+
+    confidence_level: float
+    alpha: float
+    method: str
+    guard: bool
+    robust: bool
+
+    @abstractmethod
+    def _estimate_components(self, rows: Rows) -> Estimate:
+        """Fit the components."""
+
+    @abstractmethod
+    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+        """Return the function that marks the gross errors in a block."""
+
+    @abstractmethod
+    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
+        """Return the paper's distribution of a feature with these components."""
+
+    def fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+        """Learn from healthy rows which rows are possible.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Independent rows: an array, a frame, a memory map or a Dask array.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Counts: a weight of 3 equals three copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with self._fitting() as training_rows:
+            X = check_table(self, X, reset=True)
+            weights = check_weights(sample_weight, X.shape[0])
+            self._n_rows, self._set_aside = int(X.shape[0]), np.empty(0, int)
+            if self.robust:
+                rows = training_rows(X, weights)
+                given = rows_of(X)(X, replace(rows.columns, ties=None), n_jobs=self.n_jobs)
+                gross = gathered(given.map(self._gross_error_test(rows)))
+                self._set_aside = np.flatnonzero(gross)
+                if gross.any():
+                    weights = ~gross * (1.0 if weights is None else weights)
+            self._fit_rows(training_rows(X, weights, blur_ties=self._blurs_ties))
+        return self
+
+    def _fit_rows(self, rows: Rows) -> None:
+        conformal = self.method == "conformal"
+        fitted, rows = split_rows(rows) if conformal else (rows, rows)
+        estimate = self._estimate = self._estimate_components(fitted)
+        # A new row is scored at its own value, whatever ties the training rows had.
+        self._columns = replace(rows.columns, ties=None)
+        rows = replace(rows, columns=self._columns)
+        self._describe_components()
+
+        self._calibrated: Calibrated
+        self._marginals, misfit = None, 0.0
+        if self.method in SHARED_METHODS:
+            confidence = float(self.confidence_level) if self.method == "tolerance" else None
+            self._marginals = Marginals(*summarize_columns(rows), conformal, confidence, self.guard)
+            if conformal:
+                self._calibrated = conformalize(estimate, rows)
+            else:
+                guard_rows = rows if self.guard else None
+                self._calibrated, misfit = calibrate(estimate, guard_rows, confidence)
+        else:
+            varying, n = self._varying, estimate.total
+            parts = [
+                self._paper_distribution(self.means_[:, j], self._stds[:, j], n) for j in varying
+            ]
+            self._calibrated = Featurewise(varying, parts)
+        self.misfit_ = bool(misfit > 0)
+        self.offset_ = float(np.log(self.alpha))
+
+    def _describe_components(self) -> None:
+        mixture, counts = self._estimate.mixture, self._estimate.counts[:, None]
+        self.n_components_, self.weights_ = mixture.n_clusters, mixture.weights
+        self.means_ = self._columns.user_points(mixture.means)
+        self.covariances_ = self._columns.user_covariances(mixture.covariances)
+        variances, level = diagonals(self.covariances_), self.confidence_level
+        self.mean_intervals_ = mean_intervals(self.means_, self._stds, counts, level)
+        self.variance_intervals_ = variance_intervals(variances, counts, level)
+
+    @property
+    def _stds(self) -> Array:
+        return np.sqrt(np.maximum(diagonals(self.covariances_), 0))
+
+    @property
+    def _varying(self) -> list[int]:
+        return np.flatnonzero(self._stds.any(axis=0)).tolist()
+
+    @property
+    def support_(self) -> Array:
+        """Which training rows were kept: all but the gross errors that `robust` set aside."""
+        check_is_fitted(self)
+        support = np.ones(self._n_rows, bool)
+        support[self._set_aside] = False
+        return support
+
+    def predict_possibility(self, X: Table) -> Array:
+        """Return how possible each row is.
+
+        Read it like a p-value: healthy rows fall at or below `a` at a rate of `a` at most.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In [0, 1].
+        """
+        return self._map_log_possibility(X, np.exp)
+
+    def score_samples(self, X: Table) -> Array:
+        """Return the logarithm of each row's possibility, which still ranks far rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            At most 0, and finite except outside a trapezoid.
+        """
+        return self._map_log_possibility(X, np.asarray)
+
+    def decision_function(self, X: Table) -> Array:
+        """Return ``score_samples(X) - offset_``, which is negative for an alarm.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            ``log(possibility / alpha)``.
+        """
+        check_is_fitted(self)
+        return self._map_log_possibility(X, partial(np.add, -self.offset_))
+
+    def predict(self, X: Table) -> Array:
+        """Raise an alarm for each row whose possibility is below `alpha`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            -1 for an alarm, otherwise 1.
+        """
+        check_is_fitted(self)
+        return self._map_log_possibility(X, partial(_alarms, self.offset_))
+
+    def _map_log_possibility(self, X: Table, finish: Callable[[Array], Array]) -> Array:
+        rows = self._rows(X)
+        return rows.map(partial(_log_possibility, self._calibrated, self._columns, finish))
+
+    def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
+        """Return the rows' mean log-density under the fitted components.
+
+        A search can maximise this without labels. Mean possibility would reward being vague.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Counts of the rows.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        rows = self._rows(X, sample_weight)
+        return total_log_density(rows, self._estimate.mixture) / rows.total
+
+    def bic(self, X: Table, sample_weight: Any = None) -> float:
+        """Return the Bayesian information criterion of the fitted components.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Usually the training rows.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Counts of the rows.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        rows = self._rows(X, sample_weight)
+        mixture = self._estimate.mixture
+        k, d = mixture.means.shape
+        size = k * (2 * d + 1) - 1 if self._estimate.diagonal else Structure().n_parameters(k, d)
+        return float(bic(total_log_density(rows, mixture), size, rows.total))
+
+    def explain(self, X: Table, conditional: bool = True) -> Table:
+        """Return the possibility of every value. In a row that alarms, the lowest is the suspect.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+        conditional : bool, default=True
+            Judge each value given the rest of its row, which finds a broken correlation. This is
+            a diagnostic under the fitted components, with no promise. If False, judge it on its
+            own, by :meth:`marginal`.
+
+        Returns
+        -------
+        ndarray or frame of shape (n_samples, n_features)
+            A pandas or polars frame if `X` is one.
+        """
+        rows = self._rows(X)
+        if conditional:
+            explain = partial(_explain_given_others, self._estimate, self._columns)
+        else:
+            marginals = {j: self.marginal(j) for j in self._varying}
+            explain = partial(_explain_alone, marginals, self._columns)
+        return _framed_like(X, rows.map(explain))
+
+    def marginal(self, feature: int | str = 0) -> Distribution:
+        """Return one feature's possibility distribution, which keeps the same promise.
+
+        Parameters
+        ----------
+        feature : int or str, default=0
+            A column's position or name.
+
+        Returns
+        -------
+        skposs.distributions.Distribution
+            Callable, with `cut`, and the `possibility` and `necessity` of an event.
+        """
+        check_is_fitted(self)
+        j = self._position(feature)
+        means, stds = self.means_[:, j], self._stds[:, j]
+        if not stds.any():
+            return Trapezoid((float(means[0]),) * 4)
+        if isinstance(self._calibrated, Featurewise):
+            return self._calibrated.distributions[self._calibrated.features.index(j)]
+        assert self._marginals is not None
+        return self._marginals.distribution(j, self._estimate, means, stds)
+
+    def intervals(self, alpha: float | None = None) -> dict[Any, list[tuple[float, float]]]:
+        """Return reference intervals: for each feature, where ``1 - alpha`` of its values lie.
+
+        Parameters
+        ----------
+        alpha : float, default=None
+            The share of healthy values that may fall outside; by default the estimator's.
+
+        Returns
+        -------
+        dict
+            From each column's name, or position, to its cut: a list of (low, high).
+        """
+        check_is_fitted(self)
+        alpha = self.alpha if alpha is None else alpha
+        return {name: self.marginal(j).cut(alpha) for j, name in enumerate(feature_names(self))}
+
+    def _position(self, feature: int | str) -> int:
+        names, p = list(feature_names(self)), self.n_features_in_
+        if isinstance(feature, Integral) and -p <= int(feature) < p:
+            return int(feature) % p
+        if isinstance(feature, str) and feature in names:
+            return names.index(feature)
+        known = f" or one of {names}" if hasattr(self, "feature_names_in_") else ""
+        raise ValueError(f"feature must be a position below {p}{known}; got {feature!r}.")
+
+
+def _log_possibility(
+    calibrated: Calibrated, columns: Columns, finish: Callable[[Array], Array], block: Block
+) -> Array:
+    out = calibrated(block)
+    if len(columns.redundant):
+        out += _log_breaches(columns, block).min(axis=0)
+        if isinstance(calibrated, Conformal):
+            np.maximum(out, calibrated.lowest, out=out)
+    return finish(out)
+
+
+def _log_breaches(columns: Columns, block: Block) -> Array:
+    breaches = columns.breaches(block.X)
+    return np.where(breaches > 0, -BREACH_PENALTY - np.log1p(breaches), 0.0)
+
+
+def _alarms(offset: float, log_possibility: Array) -> Array:
+    return np.where(log_possibility < offset, -1, 1)
+
+
+def _explain_given_others(estimate: Estimate, columns: Columns, block: Block) -> Array:
+    out = np.empty(block.X.shape[::-1])
+    out[columns.kept] = conditional_log_possibility(estimate, block)
+    out[columns.redundant] = _log_breaches(columns, block)
+    return readable(out.T)
+
+
+def _explain_alone(marginals: dict[int, Distribution], columns: Columns, block: Block) -> Array:
+    out = np.empty(block.X.shape[::-1])
+    out[columns.redundant] = _log_breaches(columns, block)  # stays for the constant columns
+    for j, marginal in marginals.items():
+        out[j] = marginal.log_possibility(block.X[:, j])
+    return readable(out.T)
+
+
+def _framed_like(X: Table, values: Array) -> Table:
+    """Give `values` the labels of X, if that is a pandas or polars frame."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(X, pandas.DataFrame):
+        return pandas.DataFrame(values, index=X.index, columns=X.columns)
+    if polars and isinstance(X, polars.DataFrame):
+        return polars.DataFrame(values, schema=X.columns, orient="row")
+    return values

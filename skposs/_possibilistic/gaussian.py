@@ -1,0 +1,131 @@
+"""The possibilistic Gaussian."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skposs._base import StrOptions
+from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
+from skposs._data.block import Block
+from skposs._data.rows import Rows
+from skposs._mixture.model import Mixture
+from skposs._mixture.moments import expect
+from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
+from skposs._possibilistic.robust import gaussian_error_test
+from skposs._typing import Array
+from skposs.distributions import Distribution, gaussian_box
+
+
+class PossibilisticGaussian(PossibilisticEstimator):
+    """An alarm with a promised false-alarm rate, for rows that form one group.
+
+    With probability `confidence_level` over the training sample, a new healthy row has
+    ``P(possibility <= a) <= a`` for every ``a`` at once. The possibility is the chi-squared tail
+    of the row's Mahalanobis radius, after widening the estimate just enough for that to hold.
+
+    Parameters
+    ----------
+    confidence_level : float, default=0.95
+        The share of training samples in which the promise holds.
+    alpha : float, default=0.1
+        The false-alarm rate: :meth:`predict` gives -1 below this possibility.
+    method : {"tolerance", "predictive", "conformal", "box"}, default="tolerance"
+        - "tolerance": the promise above.
+        - "predictive": the rate holds on average over training samples (Hotelling's F).
+        - "conformal": on average too, for rows of any distribution. Half of the rows fit and
+          half calibrate, so no possibility is below about ``2 / n_samples``.
+        - "box": Proposition 1 of [1]_ for each feature, joined by Bonferroni's rule.
+    guard : bool, default=True
+        Widen the answer of the first two methods as far as the training rows contradict the model.
+    robust : bool, default=False
+        Set gross errors in the training rows aside first. The promise is then for rows like
+        those that were kept.
+    n_jobs : int, default=None
+        Threads over blocks of rows; -1 for all cores. The result does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar, which needs the ``progress`` extra.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (1,)
+        Always 1; the shapes are those of :class:`PossibilisticGMM`.
+    means_ : ndarray of shape (1, n_features)
+        The mean.
+    covariances_ : ndarray of shape (1, n_features, n_features)
+        The unbiased covariance. With fewer than about 1.5 rows a feature it is diagonal, and
+        each feature is judged on its own.
+    n_components_ : int
+        Always 1.
+    mean_intervals_ : ndarray of shape (1, n_features, 2)
+        The paper's intervals for the means, which use the normal quantile.
+    variance_intervals_ : ndarray of shape (1, n_features, 2)
+        The chi-squared intervals for the variances.
+    misfit_ : bool
+        Whether the guard found that the rows contradict the model.
+    offset_ : float
+        ``log(alpha)``.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had names that are all strings.
+
+    See Also
+    --------
+    PossibilisticGMM : The same promise for rows that form several groups.
+
+    References
+    ----------
+    .. [1] M. Ghasemi Hamed, M. Serrurier and N. Durand, "Building possibility distribution based
+       on confidence intervals of parameters of Gaussian mixtures", SUM 2011.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skposs import PossibilisticGaussian
+    >>> healthy = np.random.default_rng(0).normal([37.0, 70.0], [0.4, 9.0], size=(60, 2))
+    >>> model = PossibilisticGaussian(alpha=0.01).fit(healthy)
+    >>> model.predict([[37.2, 75.0], [40.5, 72.0]])
+    array([ 1, -1])
+    >>> int(model.explain([[40.5, 72.0]]).argmin())
+    0
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **PossibilisticEstimator._parameter_constraints,
+        "method": [StrOptions({*SHARED_METHODS, "box"})],
+    }
+    _blurs_ties = False  # one Gaussian cannot collapse on ties
+
+    def __init__(
+        self,
+        *,
+        confidence_level: float = 0.95,
+        alpha: float = 0.1,
+        method: str = "tolerance",
+        guard: bool = True,
+        robust: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.confidence_level = confidence_level
+        self.alpha = alpha
+        self.method = method
+        self.guard = guard
+        self.robust = robust
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _estimate_components(self, rows: Rows) -> Estimate:
+        d = rows.n_features
+        # A single component takes every row, whatever its parameters.
+        moments = expect(rows, Mixture.gaussian(np.ones(1), np.zeros((1, d)), np.eye(d)[None]))[0]
+        diagonal = too_few_rows(min(len(rows), rows.total), d)
+        return estimate_from(moments, np.ones(1), diagonal=diagonal)
+
+    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+        return gaussian_error_test(rows)
+
+    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
+        level = self.confidence_level
+        return gaussian_box(means[0], stds[0], n_samples=n_samples, confidence_level=level)

@@ -1,0 +1,66 @@
+"""One feature's possibility distribution, calibrated on demand from a summary of its column."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skposs._calibration.conformal import conformalize
+from skposs._calibration.estimate import Estimate
+from skposs._calibration.parametric import calibrate
+from skposs._calibration.scores import Depth
+from skposs._calibration.univariate import UnivariateMixture
+from skposs._data.columns import Columns
+from skposs._data.rows import Rows
+from skposs._mixture.model import Mixture
+from skposs._records import saved_as
+from skposs._typing import Array
+from skposs.distributions import CalibratedMixture
+
+# Rows that a summary is made from, and values that it keeps for each column.
+SUMMARIZED_ROWS = 4096
+SUMMARY_VALUES = 512
+
+
+@saved_as("marginals")
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Each column's sorted values with their counts, and the promise to keep on them."""
+
+    values: Array  # (p, m), in the user's units
+    counts: Array  # (p, m)
+    conformal: bool
+    confidence: float | None
+    guard: bool
+
+    def distribution(
+        self, feature: int, estimate: Estimate, means: Array, stds: Array
+    ) -> CalibratedMixture:
+        """Calibrate the mixture with this feature's `means` and `stds` (k,), in user units."""
+        weights = estimate.mixture.weights
+        center, scale = weights @ means, weights @ stds
+        variances = (stds / scale)[:, None, None] ** 2
+        mixture = Mixture.gaussian(weights, ((means - center) / scale)[:, None], variances)
+        estimate = replace(estimate, mixture=mixture, diagonal=False)
+        columns = Columns(center[None], scale[None], np.arange(1), np.empty((0, 2)), np.empty(0))
+        rows = Rows(self.values[feature, :, None], columns, self.counts[feature])
+        calibrated = (
+            conformalize(estimate, rows)
+            if self.conformal
+            else calibrate(estimate, rows if self.guard else None, self.confidence)[0]
+        )
+        assert isinstance(calibrated.score, Depth)
+        stds = scale * np.sqrt(calibrated.score.mixture.covariances[:, 0, 0])
+        return CalibratedMixture(UnivariateMixture(weights, means, stds), calibrated.curve)
+
+
+def summarize_columns(rows: Rows) -> tuple[Array, Array]:
+    """Return values (p, m) and counts (p, m) that stand for each column, exact in the tails."""
+    sample = rows.sample(SUMMARIZED_ROWS, np.random.default_rng(0))
+    values = np.array(sample.X.T, dtype=float, order="C")
+    order = np.argsort(values, axis=1)
+    values, counts = np.take_along_axis(values, order, axis=1), sample.counts[order]
+    if len(sample) <= SUMMARY_VALUES:
+        return values, counts
+    spacing = np.sin(np.linspace(0, np.pi / 2, SUMMARY_VALUES + 1)) ** 2
+    edges = np.unique(np.round(spacing * len(sample)).astype(int))
+    return values[:, (edges[:-1] + edges[1:]) // 2], np.add.reduceat(counts, edges[:-1], axis=1)

@@ -1,0 +1,179 @@
+"""The possibilistic Gaussian mixture."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skposs._base import COUNT_OR_AUTO, MixtureEstimator, StrOptions
+from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
+from skposs._data.block import Block
+from skposs._data.rows import Rows
+from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
+from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
+from skposs._possibilistic.robust import mixture_error_test
+from skposs._possibilistic.search import SEARCH_ROWS, Search
+from skposs._typing import Array
+from skposs.distributions import Distribution, mixture_trapezoid
+
+# "auto" tries no more components than this.
+MOST_AUTO_COMPONENTS = 20
+
+
+class PossibilisticGMM(PossibilisticEstimator):
+    """An alarm with a promised false-alarm rate, for rows that form several groups.
+
+    With probability `confidence_level` over the training sample, a new healthy row has
+    ``P(possibility <= a) <= a`` for every ``a`` at once. The possibility is an upper confidence
+    bound on the chance of a lower density under a Gaussian mixture; it allows for the errors in
+    the weights, the means and the covariances.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of Gaussians; "auto" chooses up to 20 by BIC.
+    confidence_level : float, default=0.95
+        The share of training samples in which the promise holds.
+    alpha : float, default=0.1
+        The false-alarm rate: :meth:`predict` gives -1 below this possibility.
+    method : {"tolerance", "predictive", "conformal", "trapezoid"}, default="tolerance"
+        - "tolerance": the promise above.
+        - "predictive": the rate holds on average over training samples.
+        - "conformal": on average too, for rows of any distribution. Half of the rows fit and
+          half calibrate, so no possibility is below about ``2 / n_samples``.
+        - "trapezoid": section 4 of [1]_ for each feature, joined by Bonferroni's rule.
+    guard : bool, default=True
+        Widen the answer of the first two methods as far as the training rows contradict the model.
+    robust : bool, default=False
+        Set gross errors in the training rows aside first. The promise is then for rows like
+        those that were kept.
+    max_iter : int, default=200
+        The most EM iterations in a run.
+    tol : float, default=1e-3
+        EM stops when the mean log-likelihood changes by less.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the starts of EM. Prediction draws nothing.
+    n_jobs : int, default=None
+        Threads over blocks of rows; -1 for all cores. The result does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar, which needs the ``progress`` extra.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components_,)
+        The mixing proportions. Components are in the order of their means in the first column
+        that varies.
+    means_ : ndarray of shape (n_components_, n_features)
+        The means.
+    covariances_ : ndarray of shape (n_components_, n_features, n_features)
+        The unbiased covariances; a small component borrows from the pooled one. With fewer than
+        about 1.5 rows a feature they are diagonal, and each feature is judged on its own.
+    n_components_ : int
+        The number of components.
+    mean_intervals_ : ndarray of shape (n_components_, n_features, 2)
+        The paper's intervals for the means, which use the normal quantile.
+    variance_intervals_ : ndarray of shape (n_components_, n_features, 2)
+        The chi-squared intervals for the variances.
+    misfit_ : bool
+        Whether the guard found that the rows contradict the model.
+    offset_ : float
+        ``log(alpha)``.
+    converged_ : bool
+        Whether the last run of EM converged.
+    n_iter_ : int
+        Its number of iterations.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had names that are all strings.
+
+    See Also
+    --------
+    PossibilisticGaussian : The same promise, exactly, for one group.
+
+    References
+    ----------
+    .. [1] M. Ghasemi Hamed, M. Serrurier and N. Durand, "Building possibility distribution based
+       on confidence intervals of parameters of Gaussian mixtures", SUM 2011.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skposs import PossibilisticGMM
+    >>> rng = np.random.default_rng(0)
+    >>> healthy = np.r_[rng.normal(-4, 0.8, 140), rng.normal(6, 1.5, 60)][:, None]
+    >>> model = PossibilisticGMM(alpha=0.05, random_state=0).fit(healthy)
+    >>> model.n_components_
+    2
+    >>> model.predict([[-4.0], [0.0], [6.0]])
+    array([ 1, -1,  1])
+    >>> len(model.marginal().cut(0.05))
+    2
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **MixtureEstimator._parameter_constraints,
+        **PossibilisticEstimator._parameter_constraints,
+        "n_components": COUNT_OR_AUTO,
+        "method": [StrOptions({*SHARED_METHODS, "trapezoid"})],
+    }
+    _blurs_ties = True
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        confidence_level: float = 0.95,
+        alpha: float = 0.1,
+        method: str = "tolerance",
+        guard: bool = True,
+        robust: bool = False,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.n_components = n_components
+        self.confidence_level = confidence_level
+        self.alpha = alpha
+        self.method = method
+        self.guard = guard
+        self.robust = robust
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _estimate_components(self, rows: Rows) -> Estimate:
+        search = self._search(rows)
+        fit = search.fit(rows)
+        self._report_convergence(fit)
+        sample = rows.sample(SEARCH_ROWS, search.rng)
+        shares = fit.mixture.posterior(sample.block)[0]
+        purity = (shares**2 @ sample.counts + 1) / (shares @ sample.counts + 1)
+        order = np.lexsort(fit.moments.means.T[::-1].round(9))
+        moments = replace(fit.moments, dof=np.zeros(len(order)))[order]
+        return estimate_from(moments, purity[order], diagonal=search.diagonal)
+
+    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+        return mixture_error_test(rows, self._search(rows))
+
+    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
+        return mixture_trapezoid(
+            self.weights_, means, stds, n_samples=n_samples, confidence_level=self.confidence_level
+        )
+
+    def _search(self, rows: Rows) -> Search:
+        d, n = rows.n_features, min(len(rows), rows.total)
+        if isinstance(self.n_components, str):
+            most = min(MOST_AUTO_COMPONENTS, most_components(d), int(n / (2 * d + 2)))
+            sizes = range(1, max(most, 1) + 1)
+        else:
+            check_size(self.n_features_in_, self.n_components)
+            check_enough_rows(len(rows), "n_components", self.n_components)
+            sizes = range(self.n_components, self.n_components + 1)
+        diagonal = too_few_rows(n, d, sizes[0])
+        return Search(sizes, diagonal, as_generator(self.random_state), self.max_iter, self.tol)
