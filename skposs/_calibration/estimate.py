@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Estimate:
     counts: Array  # (k,): rows in each component
     purity: Array  # (k,): the mean responsibility of a component for its own rows
     diagonal: bool = False  # there were too few rows for correlations
-    unseen: bool = False  # the rows may hold fewer groups than were asked for
+    may_lack_a_group: bool = False  # nothing says that every group has rows here
 
     @property
     def total(self) -> float:
@@ -45,13 +45,19 @@ class Estimate:
         fewest = _fewest_rows(self.mixture.means.shape, self.diagonal)
         return np.maximum(self.counts * self.purity, fewest)
 
+    def ordered(self) -> Estimate:
+        """Return the components in the order of their means, first column first."""
+        order = np.lexsort(self.mixture.means.T[::-1].round(9))
+        parts = {name: getattr(self, name)[order] for name in ("mixture", "counts", "purity")}
+        return replace(self, **parts)
+
     def merged(self) -> Estimate:
-        """Return the diagonal Gaussian with the mean and the variances of the whole mixture."""
+        """Return the one Gaussian with the mean and the variances of a diagonal mixture."""
         weights, means = self.mixture.weights, self.mixture.means
         mean = weights @ means
         variances = weights @ (diagonals(self.mixture.covariances) + (means - mean) ** 2)
         mixture = Mixture.gaussian(np.ones(1), mean[None], np.diag(variances)[None])
-        return Estimate(mixture, np.array([self.total]), np.ones(1), diagonal=True)
+        return replace(self, mixture=mixture, counts=np.array([self.total]), purity=np.ones(1))
 
 
 def too_few_rows(n_distinct: float, n_features: int, n_components: int = 1) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from skposs._calibration.curve import Curve, falling, knots
 from skposs._calibration.estimate import Estimate
-from skposs._calibration.guard import guarded
+from skposs._calibration.guard import Doubt, guarded, room_for_unseen_group
+from skposs._calibration.misfit import log_misfit_p_value
 from skposs._calibration.overlap import equivalent_radii
 from skposs._calibration.predictive import mixture_predictive
 from skposs._calibration.scale import scale_quantiles
@@ -26,6 +27,8 @@ SCORE_WIDENING = 1.5
 POINTS = (1024, 4096)
 # The simulation is about as precise as this many rows for each point; no band may claim more.
 ROWS_PER_POINT = 8
+# Misfit is reported below this p-value, which about 3% of samples from the model reach.
+MISFIT_LEVEL = 0.01
 
 
 @saved_as("scored")
@@ -42,31 +45,47 @@ class Scored:
 
 def calibrate(
     estimate: Estimate, rows: Rows | None, confidence: float | None
-) -> tuple[Scored, float]:
-    """Return the possibility that keeps the promise, and the guard's evidence of misfit.
+) -> tuple[Scored, bool]:
+    """Return the possibility that keeps the promise, and whether the rows reject the model.
 
     Without a `confidence` the promise is on average. Without the training `rows` there is no guard.
     """
     k, d = estimate.mixture.means.shape
     unit = np.sqrt(d) + 1
-    grid, distrust = knots(unit), 0.0
+    grid = knots(unit)
     score: Score
     if estimate.diagonal:
-        # So few rows cannot vouch for a mixture: only their ranks can.
-        estimate, distrust = estimate.merged(), float(k > 1)
-        score = LargestDeviation.of(estimate)
-        each = confidence and 1 - (1 - confidence) / d
-        expected, promised = (t + np.log(d) for t in _gaussian_tails(grid, estimate, 1, each))
+        estimate = estimate.merged()
+        score, expected, promised = _featurewise_tails(grid, estimate, confidence)
     elif k == 1:
         score = Depth(estimate.mixture)
         expected, promised = _gaussian_tails(grid, estimate, d, confidence)
     else:
         score, expected, promised = _mixture_tails(grid, estimate, confidence)
-    expected, promised, misfit = falling(expected), falling(promised), 0.0
-    if rows is not None:
-        scores, weights = collect_scores(rows, partial(score.held_out, estimate))
-        promised, misfit = guarded(grid, promised, expected, scores, weights, confidence, distrust)
-    return Scored(score, Curve(unit, falling(promised))), misfit
+    promised = falling(promised)
+    if rows is None:
+        return Scored(score, Curve(unit, promised)), False
+
+    scores, weights = collect_scores(rows, partial(score.held_out, estimate))
+    log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected))(scores), weights)
+    # Groups that were merged into one Gaussian are a misfit that needs no test.
+    doubt = Doubt() if estimate.diagonal and k > 1 else Doubt.about(estimate, log_p)
+    promised = guarded(grid, promised, scores, weights, doubt, confidence)
+    if estimate.may_lack_a_group:
+        promised = np.maximum(promised, room_for_unseen_group(grid, estimate.total, d, confidence))
+    return Scored(score, Curve(unit, falling(promised))), bool(log_p < np.log(MISFIT_LEVEL))
+
+
+def _featurewise_tails(
+    grid: Array, estimate: Estimate, confidence: float | None
+) -> tuple[LargestDeviation, Array, Array]:
+    """Promise by Bonferroni's rule, which holds for any correlations; expect independence."""
+    d = estimate.mixture.n_features
+    each, promised = _gaussian_tails(grid, estimate, 1, confidence and 1 - (1 - confidence) / d)
+    expected = np.log(d) + each
+    common = each > -30
+    expected[common] = np.log1p(-((1 - np.exp(each[common])) ** d))
+    return LargestDeviation.of(estimate), expected, np.log(d) + promised
 
 
 def _gaussian_tails(
@@ -82,10 +101,7 @@ def _mixture_tails(
 ) -> tuple[Depth, Array, Array]:
     mixture, d = estimate.mixture, estimate.mixture.n_features
     n_points = POINTS[estimate.total > POINTS[0]]
-    rows = estimate.effective_rows
-    rows = np.maximum(
-        1 / (1 / rows + 1 / (ROWS_PER_POINT * n_points + 10 * d)), rows.clip(0, 2 * d + 2)
-    )
+    rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
     widening = np.array([scale_quantiles(n, d, SCORE_WIDENING) for n in rows])[:, None]
     score = Depth(
         replace(

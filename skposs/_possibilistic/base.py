@@ -114,7 +114,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         self._describe_components()
 
         self._calibrated: Calibrated
-        self._marginals, misfit = None, 0.0
+        self._marginals, self.misfit_ = None, False
         if self.method in SHARED_METHODS:
             confidence = float(self.confidence_level) if self.method == "tolerance" else None
             self._marginals = Marginals(*summarize_columns(rows), conformal, confidence, self.guard)
@@ -122,14 +122,13 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
                 self._calibrated = conformalize(estimate, rows)
             else:
                 guard_rows = rows if self.guard else None
-                self._calibrated, misfit = calibrate(estimate, guard_rows, confidence)
+                self._calibrated, self.misfit_ = calibrate(estimate, guard_rows, confidence)
         else:
             varying, n = self._varying, estimate.total
             parts = [
                 self._paper_distribution(self.means_[:, j], self._stds[:, j], n) for j in varying
             ]
             self._calibrated = Featurewise(varying, parts)
-        self.misfit_ = bool(misfit > 0)
         self.offset_ = float(np.log(self.alpha))
 
     def _describe_components(self) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from skposs._base import COUNT_OR_AUTO, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
+from skposs._calibration.guard import misses_small_groups
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
@@ -154,9 +153,12 @@ class PossibilisticGMM(PossibilisticEstimator):
         sample = rows.sample(SEARCH_ROWS, search.rng)
         shares = fit.mixture.posterior(sample.block)[0]
         purity = (shares**2 @ sample.counts + 1) / (shares @ sample.counts + 1)
-        order = np.lexsort(fit.moments.means.T[::-1].round(9))
-        moments = replace(fit.moments, dof=np.zeros(len(order)))[order]
-        return estimate_from(moments, purity[order], diagonal=search.diagonal)
+        estimate = estimate_from(fit.moments, purity, diagonal=search.diagonal).ordered()
+        confidence = self.confidence_level if self.method == "tolerance" else None
+        if self.guard and misses_small_groups(rows.total, confidence):
+            unseen = self.n_components == "auto" or search.has_spare_component(sample, fit)
+            return replace(estimate, may_lack_a_group=unseen)
+        return estimate
 
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         return mixture_error_test(rows, self._search(rows))

@@ -25,6 +25,8 @@ COLUMN_VIEWS = 2
 CHEAP_SWEEP = 2**23
 # "auto" stops after this many sizes in a row have failed to lower the BIC.
 PATIENCE = 2
+# A component that lowers the BIC by less than this may be an accident (Kass and Raftery).
+CLEAR_BIC_GAIN = 6.0
 # Made-up rows, in units of d + 2, that keep a component from collapsing on a few real ones.
 POOLING = 0.25
 
@@ -53,6 +55,11 @@ class Search:
                 break
             best = min(best, self._best_of_size(rows, k, noise), key=lambda fit: float(fit.bic))
         return best
+
+    def has_spare_component(self, rows: Rows, fit: Fit) -> bool:
+        """Tell whether the rows show fewer groups than `fit` has components."""
+        k = fit.mixture.n_clusters
+        return k > 1 and bool(self._best_of_size(rows, k - 1, None).bic < fit.bic + CLEAR_BIC_GAIN)
 
     def _best_of_size(self, rows: Rows, k: int, noise: Array | None) -> Fit:
         structure = Structure(
