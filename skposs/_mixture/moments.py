@@ -9,6 +9,7 @@ from scipy.special import digamma, zeta
 from skposs._data.block import Block
 from skposs._data.rows import Rows, Sums
 from skposs._mixture.kernels import CenteredKernel
+from skposs._mixture.linalg import log_determinant, transposed
 from skposs._mixture.model import Batched, Mixture, normalize
 from skposs._typing import Array
 
@@ -72,6 +73,15 @@ def total_log_density(rows: Rows, mixture: Mixture) -> float:
     """Return the weighted sum of the rows' log-densities, in the user's units."""
     (total,) = rows.sum(lambda block: (_weighted_sum(mixture.log_density(block), block),))
     return float(total) + rows.total * rows.columns.log_jacobian
+
+
+def expected_log_likelihood(mixture: Mixture, moments: Moments) -> float:
+    """Return, up to a constant, the Gaussian log-likelihood of the clusters' moments."""
+    q = mixture.n_clusters
+    whiteners, offsets = mixture.whiteners[:q], (moments.means - mixture.means)[:q, :, None]
+    scatters = moments.covariances[:q] + offsets * transposed(offsets)
+    misfit = (whiteners @ scatters * whiteners).sum(axis=(1, 2))
+    return float(moments.counts[:q] @ (log_determinant(whiteners) + misfit)) / -2
 
 
 def _sweep(mixture: Mixture, block: Block) -> Sums:

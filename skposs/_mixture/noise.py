@@ -2,30 +2,43 @@
 
 import numpy as np
 
-from skposs._mixture.linalg import diagonals, inverse
+from skposs._mixture.linalg import diagonals, inverse, transposed, whitening
 from skposs._typing import Array
 
 NOISE_DOF = 4.0
 NOISE_SHARE = (1e-4, 0.5)
 # The background is at least this much broader than the clean rows, in variance, in every
 # direction. Any narrower and it takes the tails of real clusters.
-BACKGROUND_FLOOR = 2.5
+BACKGROUND_FLOOR = 4.0
 # A clump of identical rows keeps this share of the clusters' variance.
 CLUMP_FLOOR = 1e-4
 
 
-def background_covariance(count: Array, offset: Array, covariance: Array, total: Array) -> Array:
+def background_covariance(
+    count: Array, scatter: Array, total: Array, relevant: Array | None
+) -> Array:
     """Return the scale (..., d, d) of the broad component, which sits at the clean rows' mean.
 
-    Its rows have this `count` and `covariance`, and their mean lies `offset` from there.
+    Its `count` rows have this `scatter` about there, and the clean rows have `total`.
     """
-    d = offset.shape[-1]
-    scatter = covariance + offset[..., :, None] * offset[..., None, :]
-    diagonals(scatter)[...] *= 1 + 1e-9  # one gross row makes it singular to working precision
-    breadth = _relative_size(scatter, total)
-    trust = (count / (count + 2 * d))[..., None, None]
-    excess = 1 - BACKGROUND_FLOOR / np.maximum(breadth, BACKGROUND_FLOOR)
-    return BACKGROUND_FLOOR * total + excess * (trust * scatter + (1 - trust) * breadth * total)
+    if relevant is not None:
+        # An outlier need not be far out in a column that has nothing to do with the clusters.
+        ratios = (diagonals(scatter) / diagonals(total))[..., ~relevant]
+        out = total.copy()
+        diagonals(out)[..., ~relevant] *= _steadied(ratios, count, floor=1.0)
+        block = (..., *np.ix_(relevant, relevant))
+        out[block] = background_covariance(count, scatter[block], total[block], None)
+        return out
+    whitener = whitening(total)
+    ratios, rotation = np.linalg.eigh(whitener @ scatter @ transposed(whitener))
+    axes = total @ transposed(whitener) @ rotation
+    return (axes * _steadied(ratios, count, BACKGROUND_FLOOR)[..., None, :]) @ transposed(axes)
+
+
+def _steadied(ratios: Array, count: Array, floor: float) -> Array:
+    """Pull variance ratios (..., d) towards their mean, the more the fewer rows they rest on."""
+    trust = (count / (count + 2 * ratios.shape[-1]))[..., None]
+    return np.maximum(trust * ratios + (1 - trust) * ratios.mean(axis=-1, keepdims=True), floor)
 
 
 def clump_covariances(covariances: Array, within: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skposs._mixture.em import Fit
 from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
 from skposs._mixture.model import Mixture
 from skposs._mixture.moments import Moments
@@ -32,6 +33,7 @@ class Structure:
     ridge: float = 1e-6  # of the pooled variances, so that it has no units
     student: bool = False
     n_noise: int = 0  # the background, and n_noise - 1 clumps
+    remoteness: float = 0.0  # makes the background broad in each column, not only relative to them
     label_probs: Array | None = None  # (clusters, classes): P(label | cluster)
 
     def __call__(self, moments: Moments) -> Mixture:
@@ -125,10 +127,11 @@ class Structure:
     def _noise(
         self, moments: Moments, q: int, center: Array, within: Array, total: Array
     ) -> tuple[Array, Array]:
-        offset = moments.means[..., -1, :] - center[..., 0, :]
-        covariances = background_covariance(
-            moments.counts[..., -1], offset, moments.covariances[..., -1, :, :], total
-        )[..., None, :, :]
+        offset = moments.means[..., -1:, :] - center
+        scatter = moments.covariances[..., -1, :, :] + transposed(offset) * offset
+        total = total + self.remoteness * np.eye(offset.shape[-1])
+        covariances = background_covariance(moments.counts[..., -1], scatter, total, self.relevant)
+        covariances = covariances[..., None, :, :]
         if self.n_noise > 1:
             clumps = clump_covariances(moments.covariances[..., q:-1, :, :], within)
             covariances = np.concatenate([clumps, covariances], axis=-3)
@@ -159,6 +162,12 @@ class Structure:
         probs /= probs.sum(axis=-1, keepdims=True)
         probs[..., :q, :] = self.label_probs
         return probs
+
+
+def structure_of(fit: Fit) -> Structure:
+    """Return the structure that `fit` was made with."""
+    assert isinstance(fit.m_step, Structure)
+    return fit.m_step
 
 
 def _blend(covariances: Array, target: Array, counts: Array, made_up_rows: float) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skposs._mixture.linalg import diagonals, transposed, whitening
+from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
+from skposs._mixture.model import Mixture
 from skposs._typing import Array
 
 
@@ -36,3 +37,25 @@ def project(
     shared = transposed(rest * ratios[..., size:, None]) @ rest
     offsets = offsets @ transposed(directions[..., :size, :]) @ loadings[..., :size, :]
     return offsets, transposed(back) @ inside @ back + shared[..., None, :, :]
+
+
+def summarize(mixture: Mixture) -> tuple[Array, Array, Array]:
+    """Return the clusters' overall mean, harmonic-mean covariance and total covariance."""
+    clusters = mixture.select(np.arange(mixture.n_clusters))
+    shares, whiteners = clusters.weights, clusters.whiteners
+    center = shares @ clusters.means
+    offsets = clusters.means - center
+    total = average(shares, clusters.covariances) + (offsets.T * shares) @ offsets
+    diagonals(total)[...] *= 1 + 1e-12
+    precision = average(shares, transposed(whiteners) @ whiteners)
+    diagonals(precision)[...] *= 1 + 1e-12
+    return center, inverse(precision), total
+
+
+def separating_directions(mixture: Mixture, size: int) -> tuple[Array, Array]:
+    """Return the clusters' overall mean, and the `size` directions (size, d) that part them most."""
+    center, within, total = summarize(mixture)
+    # Directions that do not separate at all are tied; the nudge puts the widest of them first.
+    directions = discriminant_basis(within, total + 1e-6 * within @ within)[0][:size]
+    largest = np.abs(directions).round(9).argmax(axis=1)
+    return center, directions * np.sign(directions[np.arange(size), largest])[:, None]

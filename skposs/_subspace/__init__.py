@@ -1,0 +1,1 @@
+"""Finding the clusters and their subspace without labels: starts, then a choice among fits."""

@@ -1,0 +1,67 @@
+"""Jakimauskas's choice of projection: simulate from a first fit and see which size errs least."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skposs._data.columns import Columns
+from skposs._data.rows import Rows
+from skposs._mixture.em import Fit
+from skposs._mixture.model import Mixture, normalize
+from skposs._mixture.structure import structure_of
+from skposs._posteriors import posterior_distance
+from skposs._subspace.family import Family, subspace_size
+from skposs._subspace.search import Search
+from skposs._typing import Array
+
+
+def best_of_each_size(fits: list[Fit]) -> dict[int | None, Fit]:
+    """Return the first of `fits` for each subspace size, smallest first, then for None."""
+    found: dict[int | None, Fit] = {}
+    for fit in fits:
+        structure, d = structure_of(fit), fit.mixture.n_features
+        size = subspace_size(structure, fit.mixture.n_clusters, d)
+        if size < d:
+            found.setdefault(size, fit)
+        if structure.n_directions is None and structure.relevant is None:
+            found.setdefault(None, fit)
+    return dict(sorted(found.items(), key=lambda item: item[0] or np.inf))
+
+
+def bootstrap_errors(
+    truth: Fit, sizes: list[int | None], family: Family, repeats: int, rng: np.random.Generator
+) -> Array:
+    """Return each size's mean posterior error over samples simulated from `truth`.
+
+    Every sample goes through the whole search, so a size pays for having to find its subspace.
+    """
+    mixture, q, d = truth.mixture, truth.mixture.n_clusters, truth.mixture.n_features
+    unchanged = Columns(np.zeros(d), np.ones(d), np.arange(d), np.empty((0, d + 1)), np.empty(0))
+    errors = np.empty((repeats, len(sizes)))
+    for row in errors:
+        Z, components = simulate(mixture, round(truth.n_rows), rng)
+        rows, clean = Rows(Z, unchanged), Rows(Z[components < q], unchanged)
+        found = best_of_each_size(Search(rows, family, rng).with_count(q))
+        for i, size in enumerate(sizes):
+            if size not in found:
+                found[size] = Search(rows, replace(family, n_directions=size), rng).with_count(q)[0]
+            row[i] = posterior_distance(
+                _posterior(mixture, clean), _posterior(found[size].mixture, clean)
+            )
+    return errors.mean(axis=0)
+
+
+def simulate(mixture: Mixture, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draw n rows (n, d) in working coordinates, and return their components too."""
+    components = rng.choice(len(mixture.weights), n, p=mixture.weights)
+    Z = rng.standard_normal((n, mixture.n_features))
+    if mixture.dof is not None:
+        dof = mixture.dof[components]
+        Z *= np.sqrt(dof / rng.chisquare(dof))[:, None]
+    for j, factor in enumerate(np.linalg.cholesky(mixture.covariances)):
+        Z[components == j] = mixture.means[j] + Z[components == j] @ factor.T
+    return Z, components
+
+
+def _posterior(mixture: Mixture, rows: Rows) -> Array:
+    return normalize(mixture.log_joint(mixture.distances(rows.block))[: mixture.n_clusters])[0].T

@@ -1,0 +1,57 @@
+"""The structures that the user's parameters leave open."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from skposs._mixture.structure import Structure
+
+COVARIANCE_TYPES = ("tied", "full", "diag")
+# Clusters with their own covariances are tried in subspaces up to this size, and in full.
+MOST_FREE_DIRECTIONS = 6
+POOLING = 1.0
+RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Family:
+    """`n_directions`, `covariance_type` and `noise`, as the estimators take them."""
+
+    n_directions: int | Literal["auto"] | None
+    covariance_type: str
+    noise: bool
+
+    @property
+    def base(self) -> Structure:
+        """What all members share."""
+        return Structure(pooling=POOLING, ridge=RIDGE, student=self.noise, n_noise=int(self.noise))
+
+    def scouts(self, base: Structure) -> list[Structure]:
+        """Return the one or two members that every start is tried with."""
+        size = None if self.n_directions == "auto" else self.n_directions
+        types = ("tied", "full") if self.covariance_type == "auto" else (self.covariance_type,)
+        return [replace(base, covariance_type=kind, n_directions=size) for kind in types]
+
+    def members(self, base: Structure, n_clusters: int, n_features: int) -> list[Structure]:
+        """Return every member, as a variation of `base`."""
+        d = base.n_relevant(n_features)
+        types = COVARIANCE_TYPES if self.covariance_type == "auto" else (self.covariance_type,)
+        members = []
+        for kind in types:
+            sizes = [self.n_directions]
+            if self.n_directions == "auto":
+                largest = (
+                    n_clusters - 2 if kind == "tied" else min(n_clusters, MOST_FREE_DIRECTIONS)
+                )
+                if n_clusters == 1 or (kind == "diag" and len(types) > 1):
+                    largest = 0
+                sizes = [*range(1, min(largest, d - 1) + 1), None]
+            members += [replace(base, covariance_type=kind, n_directions=size) for size in sizes]
+        return members
+
+
+def subspace_size(structure: Structure, n_clusters: int, n_features: int) -> int:
+    """Return the number of directions in which the clusters of this structure can differ."""
+    d = structure.n_relevant(n_features)
+    if structure.covariance_type == "tied" or n_clusters == 1:
+        d = min(d, max(n_clusters - 1, 1))
+    return min(structure.n_directions or d, d)

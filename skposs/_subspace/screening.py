@@ -1,0 +1,30 @@
+"""Columns that show no sign of having to do with the clusters."""
+
+import numpy as np
+from scipy.special import chdtri, ndtr
+from scipy.stats import rankdata
+
+from skposs._subspace.inliers import evenly_drawn
+from skposs._typing import Array
+
+SCREENED_ROWS = 2000
+# About the 0.5% point of the Cramér-von Mises statistic for a Gaussian with fitted parameters.
+NOT_GAUSSIAN = 0.2
+# The chance that an irrelevant column is kept for its correlations.
+CORRELATION_LEVEL = 0.005
+
+
+def promising_columns(Z: Array, weights: Array, inliers: Array) -> Array:
+    """Mark the columns of Z (d, n) that are not Gaussian or that correlate with another."""
+    clean = Z[:, evenly_drawn(weights * inliers, SCREENED_ROWS)]
+    d, n = clean.shape
+    uniform = ndtr(np.sort(_standardized(clean), axis=1))
+    promising = np.square(uniform - (np.arange(n) + 0.5) / n).sum(axis=1) > NOT_GAUSSIAN
+    ranks = _standardized(rankdata(clean, axis=1))
+    statistic = np.square(ranks @ ranks.T) / n
+    np.fill_diagonal(statistic, 0)
+    return promising | (statistic.max(axis=1) > chdtri(1, CORRELATION_LEVEL / d))
+
+
+def _standardized(Z: Array) -> Array:
+    return (Z - Z.mean(axis=1, keepdims=True)) / (Z.std(axis=1, keepdims=True) + 1e-12)

@@ -1,0 +1,80 @@
+"""First guesses at the clusters: k-means on many low-dimensional views of the inliers."""
+
+import numpy as np
+
+from skposs._mixture.kmeans import kmeans
+from skposs._subspace.inliers import evenly_drawn, nested_inliers, whiten
+from skposs._subspace.pursuit import pursue
+from skposs._typing import Array
+
+PURSUED_ROWS = 1000
+MOST_DIRECTIONS = 4
+# Two partitions that agree on this share of the rows lead EM to the same place.
+SAME_PARTITION = 0.97
+KMEANS_TRIES = 3
+
+
+class Views:
+    """Ways to look at the rows Z (d, n); made once and used for any number of clusters."""
+
+    def __init__(
+        self, Z: Array, weights: Array, rng: np.random.Generator, *, robust: bool, pursuit: bool
+    ):
+        self.Z, self.weights, self.rng = Z, weights, rng
+        self.masks = nested_inliers(Z, weights) if robust else [weights > 0]
+        self.axes = [_principal_axes(Z, weights * mask) for mask in self.masks]
+        self.pursued: list[Array] = []
+        bulk = weights * self.masks[0]
+        if pursuit and 1 < len(Z) < np.count_nonzero(bulk) / 2:
+            self.white = whiten(Z, bulk)
+            sample = self.white[:, evenly_drawn(bulk, PURSUED_ROWS)]
+            self.pursued = pursue(sample, MOST_DIRECTIONS, rng)
+
+    def partitions(self, n_clusters: int) -> Array:
+        """Return distinct memberships (starts, n_clusters + 1, n); the last row marks rejects."""
+        if n_clusters == 1:
+            return np.array([[self.masks[0], ~self.masks[0]]], dtype=float)
+        views, masks = zip(*self._views(n_clusters), strict=True)
+        padded = np.zeros((len(views), max(map(len, views)), self.Z.shape[1]))
+        for out, view in zip(padded, views, strict=True):
+            out[: len(view)] = view
+        kept = np.array(masks)
+        members = kmeans(padded, self.weights * kept, n_clusters, self.rng, tries=KMEANS_TRIES)
+        members = np.concatenate([members * kept[:, None], ~kept[:, None]], axis=1)
+        return members[distinct(members, self.weights, len(members))]
+
+    def _views(self, n_clusters: int) -> list[tuple[Array, Array]]:
+        """Return each view (its dimensions, n) with the mask of the rows to cluster in it."""
+        most = max(n_clusters - 1, 2)
+        spans = [found[: i + 1] for found in self.pursued for i in range(min(len(found), most))]
+        if self.pursued:
+            spans.append(np.array([found[0] for found in self.pursued]))
+        views = [(np.linalg.qr(span.T)[0].T @ self.white, self.masks[0]) for span in spans]
+        for (scores, spreads), mask in zip(self.axes, self.masks, strict=True):
+            views.append((scores[: 4 * n_clusters], mask))
+            views.append((scores[:n_clusters] / spreads[:n_clusters, None], mask))
+        return views
+
+
+def distinct(memberships: Array, weights: Array, most: int) -> list[int]:
+    """Return the positions of the first `most` of (starts, k, n) that differ from earlier ones."""
+    starts, k, n = memberships.shape
+    hard = (memberships.argmax(axis=1)[:, None] == np.arange(k)[:, None]).astype(float)
+    chosen: list[int] = []
+    for i in range(starts):
+        shared = (hard[chosen].reshape(-1, n) @ (hard[i] * weights).T).reshape(-1, k, k)
+        agreement = np.minimum(shared.max(axis=1).sum(axis=1), shared.max(axis=2).sum(axis=1))
+        if not (agreement > SAME_PARTITION * weights.sum()).any():
+            chosen.append(i)
+            if len(chosen) == most:
+                break
+    return chosen
+
+
+def _principal_axes(Z: Array, weights: Array) -> tuple[Array, Array]:
+    """Return principal-component scores (d, n) of the weighted correlations, and their spreads."""
+    shares = weights / weights.sum()
+    Z = Z - Z @ shares[:, None]
+    Z /= np.sqrt(np.square(Z) @ shares[:, None]) + 1e-6
+    axes, spreads, _ = np.linalg.svd(Z * np.sqrt(shares), full_matrices=False)
+    return axes.T @ Z, spreads + 1e-6

@@ -1,0 +1,70 @@
+"""From labelled rows to the classifier: choose on a sample, fit on all rows, calibrate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skposs._data.rows import Rows
+from skposs._mixture.em import Fit, run_em
+from skposs._subspace.family import Family
+from skposs._supervised.held_out import Folds
+from skposs._supervised.rule import ClassRule
+from skposs._supervised.selection import Selection
+from skposs._supervised.sets import ClassRanks, rank_classes
+from skposs._supervised.starts import stratified_sample
+from skposs._typing import Array
+
+# The choice is made on this many rows, or on this many for each class and feature if that is more.
+SAMPLED_ROWS = 3000
+ROWS_PER_UNKNOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """All that `fit_classifier` finds."""
+
+    fit: Fit
+    rule: ClassRule
+    ranks: ClassRanks
+    table: dict[str, Array]
+
+
+def fit_classifier(
+    rows: Rows,
+    n_components: int | None,
+    family: Family,
+    shrinkage: float | None,
+    label_noise: bool,
+    rng: np.random.Generator,
+    *,
+    max_iter: int,
+    tol: float,
+) -> Classifier:
+    """Fit rows whose class codes run from 0 without gaps. None leaves a choice to the data."""
+    frequencies = _class_shares(rows)
+    size = max(SAMPLED_ROWS, ROWS_PER_UNKNOWN * len(frequencies) * rows.n_features)
+    sample = stratified_sample(rows, size, rng)
+    folds = Folds(sample, _class_shares(sample), label_noise, rng)
+    selection = Selection(sample, folds, family, shrinkage)
+    best = selection.run(n_components, label_noise)
+
+    # The sample holds more than their share of rare classes.
+    boost = frequencies / folds.frequencies
+    start = best.moments[-1]
+    counts = start.counts * (rows.total / sample.total)
+    counts[: len(best.owners)] *= boost[best.owners]
+    fit = run_em(rows, replace(start, counts=counts), best.structure, max_iter=max_iter, tol=tol)
+
+    sharpness, flip_rate = folds.calibrate(best.held_out, len(selection.candidates))
+    rule = ClassRule(fit.mixture, best.owners, frequencies, sharpness, flip_rate)
+    held_out = replace(
+        best.held_out, log_evidence=best.held_out.log_evidence + np.log(boost)[:, None]
+    )
+    ranks = rank_classes(rule, held_out, replace(sample, weights=folds.weights))
+    return Classifier(fit, rule, ranks, selection.table())
+
+
+def _class_shares(rows: Rows) -> Array:
+    assert rows.labels is not None
+    totals = np.bincount(rows.labels + 1, rows.weights)[1:]
+    return totals / totals.sum()
