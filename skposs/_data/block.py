@@ -1,11 +1,17 @@
 """A cache-sized run of rows, in the forms that the EM kernels multiply."""
 
+from __future__ import annotations
+
+from copy import copy
 from functools import cache
 
 import numpy as np
 
 from skposs._data.columns import Columns
 from skposs._typing import Array
+
+# A value this far out would swamp the sums of the other rows in single precision.
+FARTHEST_SINGLE = 100.0
 
 
 def lifted_size(d: int) -> int:
@@ -39,13 +45,25 @@ class Block:
         self.Z = self.affine[1:]
         self.blur = None if columns.ties is None else columns.ties.blur(self.Z)
         self._lifted: Array | None = None
+        self._single: Block | None = None
+
+    @property
+    def single(self) -> Block:
+        """The same rows in single precision, unless one of them lies too far out for it."""
+        if self._single is None:
+            self._single = single = copy(self)
+            single._single = None
+            if self.Z.min() > -FARTHEST_SINGLE and self.Z.max() < FARTHEST_SINGLE:
+                single.affine, single._lifted = self.affine.astype(np.float32), None
+                single.Z = single.affine[1:]
+        return self._single
 
     @property
     def lifted(self) -> Array:
         """(lifted_size, m): every quadratic form and every moment is linear in these."""
         if self._lifted is None:
             d, m = self.Z.shape
-            lifted = np.empty((lifted_size(d), m))
+            lifted = np.empty((lifted_size(d), m), self.Z.dtype)
             lifted[: d + 1] = self.affine
             start = d + 1
             for i, z in enumerate(self.Z):

@@ -17,7 +17,7 @@ Sums = tuple[Array, ...]
 
 # A block's lifted features fill about a core's cache.
 BLOCK_VALUES = 2**17
-BLOCK_ROWS = (1024, 8192)
+BLOCK_ROWS = (2000, 8000)  # at powers of two, a block's features evict one another from the cache
 # Blocks in one thread's task. It is fixed so that sums do not depend on n_jobs.
 STRIPE_BLOCKS = 8
 # Tables whose lifted features are fewer than this keep their blocks between passes.

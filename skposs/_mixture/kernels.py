@@ -13,10 +13,13 @@ from skposs._typing import Array
 
 # Lifting loses about (distance from the origin / spread)**2 * 1e-16; this bounds the square.
 LIFTED_CANCELLATION = 1e7
+SINGLE_CANCELLATION = 300.0
 # A row that weighs less than this in a component adds nothing to its moments in float64.
 NEGLIGIBLE = 1e-18
 # Whitened values computed in one product; more would leave the cache.
 WHITENED_VALUES = 2**17
+# Thinner bands of a whitener skip more zeros but make inefficient products.
+BAND_ROWS = 16
 
 
 class LiftedKernel:
@@ -30,7 +33,7 @@ class LiftedKernel:
 
     def distances(self, block: Block) -> Array:
         """Return squared Mahalanobis distances (c, m)."""
-        return self.coefficients @ block.lifted
+        return self.coefficients.astype(block.Z.dtype, copy=False) @ block.lifted
 
     def accumulate(self, block: Block, weights: Array) -> Array:
         """Return sums that add over blocks, given each row's weights (c, m)."""
@@ -53,8 +56,8 @@ class CenteredKernel:
     def accumulate(self, block: Block, weights: Array) -> Array:
         """Return sums that add over blocks, given each row's weights (c, m)."""
         size, m = block.affine.shape
-        sums = np.empty((len(weights), size, size))
-        shifts = np.c_[np.zeros(len(weights)), self.centers][:, :, None]
+        sums = np.empty((len(weights), size, size), block.Z.dtype)
+        shifts = np.c_[np.zeros(len(weights)), self.centers][:, :, None].astype(sums.dtype)
         for out, shift, weight in zip(sums, shifts, weights, strict=True):
             counted = np.flatnonzero(weight > NEGLIGIBLE)
             if 2 * len(counted) < m:
@@ -82,34 +85,66 @@ class WhitenedKernel(CenteredKernel):
 
     def distances(self, block: Block) -> Array:
         """Return squared Mahalanobis distances (c, m)."""
-        d, m = block.Z.shape
-        out = np.empty((len(self.maps), m))
-        step = max(WHITENED_VALUES // (d * m), 1)
-        for start in range(0, len(out), step):
-            part = slice(start, start + step)
-            white = (self.maps[part].reshape(-1, d + 1) @ block.affine).reshape(-1, d, m)
-            np.einsum("cdm,cdm->cm", white, white, out=out[part])
+        m = block.Z.shape[1]
+        out = np.zeros((len(self.maps), m), block.Z.dtype)
+        for band in self._bands:
+            _, height, width = band.shape
+            step = max(WHITENED_VALUES // (height * m), 1)
+            for start in range(0, len(out), step):
+                part = slice(start, start + step)
+                white = band[part].reshape(-1, width).astype(out.dtype, copy=False)
+                white = white @ block.affine[:width]
+                white = white.reshape(-1, height, m)
+                out[part] += np.einsum("cdm,cdm->cm", white, white)
         if block.blur is not None:
             out += self._precision_diagonals @ block.blur
         return out
+
+    @cached_property
+    def _bands(self) -> list[Array]:
+        """Runs of the maps' rows, less the zeros to their right: whiteners are triangular."""
+        d = self.maps.shape[1]
+        height = max(BAND_ROWS, d // 4)
+        bands = (self.maps[:, i : i + height, : i + height + 1] for i in range(0, d, height))
+        return [np.ascontiguousarray(band) for band in bands]
 
     @cached_property
     def _precision_diagonals(self) -> Array:
         return np.einsum("cij,cij->cj", self.maps, self.maps)[:, 1:]
 
 
-Kernel = LiftedKernel | WhitenedKernel
+class SingleKernel:
+    """Another kernel run in single precision, which is twice as fast. Blocks add up in double."""
+
+    def __init__(self, kernel: LiftedKernel | WhitenedKernel):
+        self.kernel, self.moments = kernel, kernel.moments
+
+    def distances(self, block: Block) -> Array:
+        """Return squared Mahalanobis distances (c, m)."""
+        return self.kernel.distances(block.single)
+
+    def accumulate(self, block: Block, weights: Array) -> Array:
+        """Return sums that add over blocks, given each row's weights (c, m)."""
+        return self.kernel.accumulate(block.single, weights).astype(float)
 
 
-def choose_kernel(means: Array, whiteners: Array) -> Kernel:
-    """Return the faster kernel that is accurate for means (c, d) and whiteners (c, d, d)."""
+Kernel = LiftedKernel | WhitenedKernel | SingleKernel
+
+
+def choose_kernel(means: Array, whiteners: Array, rough: bool = False) -> Kernel:
+    """Return the fastest kernel that is accurate for means (c, d) and whiteners (c, d, d).
+
+    If `rough`, four or five digits are accurate enough.
+    """
     c, d = means.shape
     maps = np.concatenate([-whiteners @ means[:, :, None], whiteners], axis=2)
-    if d <= min(2 * c, 48):
-        cancellation = np.square(whiteners).sum(axis=1) * (1 + np.square(means))
-        if cancellation.max() < LIFTED_CANCELLATION:
-            return LiftedKernel(maps)
-    return WhitenedKernel(means, maps)
+    few = d <= min(2 * c, 48)
+    cancellation = np.inf
+    if few or rough:
+        cancellation = (np.square(whiteners).sum(axis=1) * (1 + np.square(means))).max()
+    lifted = few and cancellation < LIFTED_CANCELLATION
+    kernel = LiftedKernel(maps) if lifted else WhitenedKernel(means, maps)
+    return SingleKernel(kernel) if rough and cancellation < SINGLE_CANCELLATION else kernel
 
 
 def _central_moments(products: Array) -> tuple[Array, Array, Array]:

@@ -14,15 +14,18 @@ def kmeans(
     *,
     tries: int = 4,
     steps: int = 8,
+    centers: Array | None = None,
 ) -> Array:
     """Return memberships (v, k, n) of the best of `tries` runs on each view (v, d, n).
 
     `weights` is (n,) or (v, n). Rows of weight zero get a cluster but do not move it.
+    The runs start from `centers` (v, tries, k, d) if those are given.
     """
     v, _, n = views.shape
     weights = np.broadcast_to(weights, (v, n))[:, None, :]
     norms = np.square(views).sum(axis=1, keepdims=True)
-    centers = _seed(views, norms, weights, k, tries, rng)
+    if centers is None:
+        centers = _seed(views, norms, weights, k, tries, rng)
     points = np.concatenate([views, np.ones((v, 1, n))], axis=1) * weights
     for step in range(steps + 1):
         distances = _distances(centers, views)

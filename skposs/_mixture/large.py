@@ -34,7 +34,9 @@ def fit_all_rows(
     if len(rows) <= search_size:
         rows = rows.sample(search_size, rng)
         return continue_em(rows, search(rows), max_iter=max_iter, tol=tol)
-    survey = rows.sample(max(SURVEY_ROWS, search_size), rng)
+    # A survey of most of the rows would save nothing.
+    whole = len(rows) < 2 * SURVEY_ROWS
+    survey = rows.sample(len(rows) if whole else max(SURVEY_ROWS, search_size), rng)
     sample = survey.sample(search_size, rng)
     best = continue_em(survey, search(sample), max_iter=max_iter, tol=tol)
     for _ in range(MOST_MISSED_GROUPS):
@@ -46,7 +48,7 @@ def fit_all_rows(
         if rival.bic >= best.bic:
             break
         best = rival
-    return best if survey is rows else continue_em(rows, best, max_iter=max_iter, tol=tol)
+    return best if whole else continue_em(rows, best, max_iter=max_iter, tol=tol)
 
 
 def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Array:

@@ -17,6 +17,7 @@ from skposs._typing import Array
 
 # Log-responsibilities stop here: anything smaller turns into denormals, which are slow.
 LOG_FLOOR = -300.0
+SINGLE_LOG_FLOOR = -40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Mixture(Batched):
     dof: Array | None = None  # (..., k) degrees of freedom; None if all are Gaussian
     n_noise: int = 0
     label_probs: Array | None = None  # (..., k, classes): P(a row's label | its component)
+    rough: bool = False  # five digits will do, as when sampling error dwarfs the rest
 
     @classmethod
     def gaussian(cls, weights: Array, means: Array, covariances: Array) -> Mixture:
@@ -65,7 +67,9 @@ class Mixture(Batched):
     def kernel(self) -> Kernel:
         """The arithmetic that suits these parameters."""
         d = self.n_features
-        return choose_kernel(self.means.reshape(-1, d), self.whiteners.reshape(-1, d, d))
+        return choose_kernel(
+            self.means.reshape(-1, d), self.whiteners.reshape(-1, d, d), self.rough
+        )
 
     @cached_property
     def log_peaks(self) -> Array:
@@ -90,7 +94,7 @@ class Mixture(Batched):
             out += 1
             np.log(out, out=out)
             out *= (dof + self.n_features) * -0.5
-        out += self.log_peaks[..., None]
+        out += self.log_peaks[..., None].astype(out.dtype, copy=False)
         return out
 
     def log_label_prior(self, labels: Array) -> Array:
@@ -121,7 +125,7 @@ def normalize(log_joint: Array) -> tuple[Array, Array]:
     """Turn log_joint (..., k, m) into responsibilities in place; also return its log-sum."""
     total, top = _exponentiate(log_joint)
     log_joint *= (1 / total)[..., None, :]
-    return log_joint, np.log(total) + top
+    return log_joint, np.add(np.log(total), top, dtype=float)
 
 
 def log_sum(log_joint: Array) -> Array:
@@ -135,6 +139,6 @@ def log_sum(log_joint: Array) -> Array:
 def _exponentiate(log_joint: Array) -> tuple[Array, Array]:
     top = log_joint.max(axis=-2)
     log_joint -= top[..., None, :]
-    log_joint.clip(LOG_FLOOR, 0.0, out=log_joint)
+    log_joint.clip(LOG_FLOOR if log_joint.itemsize == 8 else SINGLE_LOG_FLOOR, 0.0, out=log_joint)
     np.exp(log_joint, out=log_joint)
     return log_joint.sum(axis=-2), top
