@@ -36,10 +36,11 @@ class Conformal:
         ranked = self.ranks.log_possibility(scores * (1 - 1e-9) - 1e-7)
         return np.minimum(ranked + TIE_BREAK / (1 + np.log1p(scores)), 0)
 
-    @property
-    def lowest(self) -> float:
-        """The log-possibility of a row that is stranger than all others."""
-        return -float(np.log1p(self.ranks.total))
+    def floored(self, log_possibility: Array) -> Array:
+        """Raise what lies far below the lowest rank to that rank, keeping its order."""
+        lowest = -np.log1p(self.ranks.total)
+        nudged = lowest + TIE_BREAK / (1 - log_possibility)
+        return np.where(log_possibility < lowest, nudged, log_possibility)
 
 
 def conformalize(estimate: Estimate, held_out: Rows) -> Conformal:

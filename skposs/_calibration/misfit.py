@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import log_ndtr
 
+from skposs._calibration.curve import Curve
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.ranks import weight_at_least
 from skposs._data.rows import Rows
@@ -12,19 +13,27 @@ from skposs._typing import Array
 # The tests see no more rows than this: with more, they would detect the simulation's own error.
 MOST_TESTED_ROWS = 20_000
 SKEWNESS_ROWS = 4096
+# Scores are binned and tails tabulated, so a score may look too high by this share of 1 + score.
+# Where the density is flat, that would pass for a misfit of many rows.
+SCORE_ERROR = 0.003
 
 
-def log_misfit_p_value(estimate: Estimate, rows: Rows, log_tails: Array, weights: Array) -> float:
+def log_misfit_p_value(
+    estimate: Estimate, rows: Rows, expected: Curve, scores: Array, weights: Array
+) -> float:
     """Return the least log p-value of three tests.
 
-    `log_tails` holds the model's falling log p-values of the rows, each left out of the fit in
-    turn, with their `weights`. Under the model those p-values are uniform.
+    The rows have these increasing `scores`, each left out of the fit in turn, and `weights`.
+    Under the model, `expected` turns them into logarithms of uniform variables.
     """
+    log_tails = expected(scores)
     n, shares = min(weights.sum(), MOST_TESTED_ROWS), weights / weights.sum()
     # Heavy tails: the second Laguerre polynomial, which for one Gaussian is its kurtosis.
     heavy = log_ndtr(-np.sqrt(n) * shares @ (log_tails**2 / 2 + 2 * log_tails + 1))
     # Too few rows near the modes: Smirnov's one-sided test.
-    hollow = -2 * n * max((weight_at_least(shares) - np.exp(log_tails)).max(), 0) ** 2
+    tails = np.exp(expected(np.maximum(scores - SCORE_ERROR * (1 + scores), 0)))
+    excess = (weight_at_least(shares) - tails).max()
+    hollow = -2 * n * max(excess, 0) ** 2
     return float(min(heavy, hollow, _log_skewness_p_value(estimate, rows)))
 
 

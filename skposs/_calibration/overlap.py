@@ -18,7 +18,7 @@ from skposs._typing import Array
 # Simulated radii reach the tail probability exp(-this); past it neighbours are ignored.
 DEEPEST = 18.0
 # Depths at which radii are found: among the simulated ones, and from there to the curve's end.
-INNER_DEPTHS = 96
+INNER_DEPTHS = 64
 OUTER_DEPTHS = 24
 
 
@@ -35,7 +35,11 @@ def equivalent_radii(score: Depth, n_points: int, farthest: float) -> tuple[Arra
             for mean, factor in zip(mixture.means, factors, strict=True)
         ]
     )
-    inner = np.quantile(simulated, np.linspace(0, 1, INNER_DEPTHS))
+    # Even in mass, for the cliffs at the modes; even among the points, for the tails.
+    order = np.argsort(simulated, axis=None)
+    mass = np.cumsum(np.outer(mixture.weights, masses).ravel()[order])
+    levels, ordered = np.linspace(0, 1, INNER_DEPTHS), simulated.ravel()[order]
+    inner = np.sort(np.r_[np.interp(levels[1:-1], mass, ordered), np.quantile(ordered, levels)])
     depths = np.r_[inner, np.geomspace(inner[-1], max(farthest, inner[-1]), OUTER_DEPTHS + 1)[1:]]
 
     found = np.empty((k, len(depths)))
@@ -50,13 +54,15 @@ def equivalent_radii(score: Depth, n_points: int, farthest: float) -> tuple[Arra
 
 @lru_cache(maxsize=8)
 def _standard_points(n_points: int, d: int) -> tuple[Array, Array, Array, Array]:
-    """Return opposite pairs of points (n_points, d) with their standard normal masses.
+    """Return points (n_points, d) with their standard normal masses; far radii are oversampled.
 
-    Also return each pair's -log(tail probability) and radius. Far radii are oversampled.
+    Also return each point's -log(tail probability) and radius. Successive points face opposite
+    ways, which in one dimension makes the simulation a quadrature.
     """
-    edges = np.exp(-DEEPEST * np.linspace(0, 1, n_points // 2 + 1) ** 2)
+    edges = np.exp(-DEEPEST * np.linspace(0, 1, n_points + 1) ** 2)
     tails = (edges[:-1] + edges[1:]) / 2
     radii = np.sqrt(chdtri(d, tails))
-    directions = np.random.default_rng(0).standard_normal((len(radii), d))
+    directions = np.random.default_rng(0).standard_normal((n_points // 2, d))
+    directions = np.hstack([directions, -directions]).reshape(n_points, d)
     points = directions * (radii / np.linalg.norm(directions, axis=1))[:, None]
-    return np.vstack([points, -points]), np.tile(-np.diff(edges) / 2, 2), -np.log(tails), radii
+    return points, -np.diff(edges), -np.log(tails), radii

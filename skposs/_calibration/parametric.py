@@ -67,7 +67,7 @@ def calibrate(
         return Scored(score, Curve(unit, promised)), False
 
     scores, weights = collect_scores(rows, partial(score.held_out, estimate))
-    log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected))(scores), weights)
+    log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected)), scores, weights)
     # Groups that were merged into one Gaussian are a misfit that needs no test.
     doubt = Doubt() if estimate.diagonal and k > 1 else Doubt.about(estimate, log_p)
     promised = guarded(grid, promised, scores, weights, doubt, confidence)
@@ -100,7 +100,7 @@ def _mixture_tails(
     grid: Array, estimate: Estimate, confidence: float | None
 ) -> tuple[Depth, Array, Array]:
     mixture, d = estimate.mixture, estimate.mixture.n_features
-    n_points = POINTS[estimate.total > POINTS[0]]
+    n_points = POINTS[bool(estimate.counts.max() > ROWS_PER_POINT * POINTS[0])]
     rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
     widening = np.array([scale_quantiles(n, d, SCORE_WIDENING) for n in rows])[:, None]
     score = Depth(
@@ -116,5 +116,5 @@ def _mixture_tails(
     if confidence:
         promised = mixture_tolerance(radii, estimate.counts, rows, d, confidence)
     # Gaussian tails are straight lines in the squared depth.
-    spread = partial(np.interp, grid**2, depths**2, left=0)
-    return score, spread(expected), spread(promised)
+    expected, promised = (np.interp(grid**2, depths**2, t, left=0) for t in (expected, promised))
+    return score, expected, promised

@@ -1,7 +1,7 @@
 """Scores of strangeness, for new rows and for training rows as if they were new."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,13 +13,16 @@ from skposs._data.rows import Rows, Sums
 from skposs._data.training import MERGED_ROWS
 from skposs._data.weighted import distinct_values
 from skposs._mixture.linalg import diagonals
-from skposs._mixture.model import Mixture, log_sum, normalize
+from skposs._mixture.model import Mixture, normalize
 from skposs._records import saved_as
 from skposs._typing import Array
 
 # A large table's scores are counted in bins of this width in log(1 + score), up to about 1e7.
 BIN_WIDTH = 1e-3
 BINS = 16_384
+# A row shifts its own squared distance by about d**1.5 / rows of a standard deviation. With this
+# many times d**1.5 rows in every component, that is not worth undoing.
+MANY_ROWS = 200
 
 
 @saved_as("depth")
@@ -34,6 +37,8 @@ class Depth:
 
     def held_out(self, estimate: Estimate, block: Block) -> Array:
         """Score training rows, each taken out of the estimate that this score widens."""
+        if estimate.counts.min() > MANY_ROWS * (self.mixture.n_features + 1) ** 1.5:
+            return self._from_distances(self._rough.distances(block))
         widening = self.mixture.covariances[:, :1, 0] / estimate.mixture.covariances[:, :1, 0]
         distances = estimate.mixture.distances(block)
         counts, rows = estimate.counts[:, None], estimate.covariance_rows[:, None]
@@ -51,12 +56,21 @@ class Depth:
         peaks = self.mixture.log_peaks
         return (peaks - np.logaddexp.reduce(peaks))[:, None]
 
+    @cached_property
+    def _rough(self) -> Mixture:
+        return replace(self.mixture, rough=True)
+
     def _from_distances(self, distances: Array) -> Array:
-        distances *= -0.5
-        distances += self.log_peak_shares
-        squares = log_sum(distances)
-        squares *= -2
-        return np.sqrt(squares.clip(0, None, out=squares), out=squares)
+        distances -= 2 * self.log_peak_shares
+        squares = distances.min(axis=0)
+        if len(distances) > 1:
+            # The neighbours add between 0 and log(k), so single precision, which is five times
+            # as fast, costs only 1e-7.
+            distances -= squares
+            terms = distances.clip(0, 150, out=distances).astype(np.float32)
+            terms *= -0.5
+            squares -= 2 * np.log(np.exp(terms, out=terms).sum(axis=0))
+        return np.sqrt(squares.clip(0, np.inf, out=squares), out=squares)
 
 
 @saved_as("largest_deviation")

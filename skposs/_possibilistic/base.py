@@ -61,6 +61,9 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
     guard: bool
     robust: bool
 
+    def _check_rows(self, rows: Rows) -> None:
+        """Refuse rows that do not suit the parameters."""
+
     @abstractmethod
     def _estimate_components(self, rows: Rows) -> Estimate:
         """Fit the components."""
@@ -94,14 +97,16 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             X = check_table(self, X, reset=True)
             weights = check_weights(sample_weight, X.shape[0])
             self._n_rows, self._set_aside = int(X.shape[0]), np.empty(0, int)
+            rows = training_rows(X, weights, blur_ties=self._blurs_ties or self.robust)
+            self._check_rows(rows)
             if self.robust:
-                rows = training_rows(X, weights)
                 given = rows_of(X)(X, replace(rows.columns, ties=None), n_jobs=self.n_jobs)
                 gross = gathered(given.map(self._gross_error_test(rows)))
                 self._set_aside = np.flatnonzero(gross)
                 if gross.any():
                     weights = ~gross * (1.0 if weights is None else weights)
-            self._fit_rows(training_rows(X, weights, blur_ties=self._blurs_ties))
+                rows = training_rows(X, weights, blur_ties=self._blurs_ties)
+            self._fit_rows(rows)
         return self
 
     def _fit_rows(self, rows: Rows) -> None:
@@ -349,7 +354,7 @@ def _log_possibility(
     if len(columns.redundant):
         out += _log_breaches(columns, block).min(axis=0)
         if isinstance(calibrated, Conformal):
-            np.maximum(out, calibrated.lowest, out=out)
+            out = calibrated.floored(out)
     return finish(out)
 
 

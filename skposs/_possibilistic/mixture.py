@@ -9,6 +9,7 @@ from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
 from skposs._calibration.guard import misses_small_groups
 from skposs._data.block import Block
 from skposs._data.rows import Rows
+from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._possibilistic.robust import mixture_error_test
@@ -146,11 +147,16 @@ class PossibilisticGMM(PossibilisticEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _check_rows(self, rows: Rows) -> None:
+        if not isinstance(self.n_components, str):
+            check_size(self.n_features_in_, self.n_components)
+            check_enough_rows(len(rows), "n_components", self.n_components)
+
     def _estimate_components(self, rows: Rows) -> Estimate:
         search = self._search(rows)
         fit = search.fit(rows)
         self._report_convergence(fit)
-        sample = rows.sample(SEARCH_ROWS, search.rng)
+        sample = rows.sample(SEARCH_ROWS[0], search.rng)
         shares = fit.mixture.posterior(sample.block)[0]
         purity = (shares**2 @ sample.counts + 1) / (shares @ sample.counts + 1)
         estimate = estimate_from(fit.moments, purity, diagonal=search.diagonal).ordered()
@@ -174,8 +180,8 @@ class PossibilisticGMM(PossibilisticEstimator):
             most = min(MOST_AUTO_COMPONENTS, most_components(d), int(n / (2 * d + 2)))
             sizes = range(1, max(most, 1) + 1)
         else:
-            check_size(self.n_features_in_, self.n_components)
-            check_enough_rows(len(rows), "n_components", self.n_components)
-            sizes = range(self.n_components, self.n_components + 1)
+            k = min(self.n_components, len(rows))  # the conformal method fits half of the rows
+            sizes = range(k, k + 1)
         diagonal = too_few_rows(n, d, sizes[0])
-        return Search(sizes, diagonal, as_generator(self.random_state), self.max_iter, self.tol)
+        rng, rough = as_generator(self.random_state), len(rows) > MERGED_ROWS
+        return Search(sizes, diagonal, rng, self.max_iter, self.tol, rough)

@@ -19,9 +19,6 @@ from skposs._typing import Array
 
 # The chance that a table of Gaussian rows loses any.
 FALSE_ERROR_RATE = 0.01
-# While the clean part grows, rows join it at this rate or above; a part that is too small has
-# too narrow a covariance, and a strict test lets it grow out of that.
-GROWTH_RATE = 1e-3
 CONCENTRATION_STEPS = 5
 MOST_GROWTH_STEPS = 20
 # A row starts as noise if its neighbours lie this many times farther off than is typical.
@@ -33,7 +30,7 @@ NEIGHBOUR_POOL = 512
 
 def gaussian_error_test(rows: Rows) -> Callable[[Block], Array]:
     """Return the test against one Gaussian, grown from the most concentrated half of the rows."""
-    size = max(SEARCH_ROWS, 10 * rows.n_features)
+    size = max(SEARCH_ROWS[0], 10 * rows.n_features)
     sample = rows.sample(size, np.random.default_rng(0))
     block, counts = sample.block, sample.counts
     diagonal = too_few_rows(min(len(sample), sample.total) / 2, sample.n_features)
@@ -47,9 +44,12 @@ def gaussian_error_test(rows: Rows) -> Callable[[Block], Array]:
 
 def mixture_error_test(rows: Rows, search: Search) -> Callable[[Block], Array]:
     """Return the test against a mixture that was fitted beside a noise component."""
-    sample = rows.sample(max(SEARCH_ROWS, 20 * rows.n_features), search.rng)
+    sample = rows.sample(max(SEARCH_ROWS[0], 20 * rows.n_features), search.rng)
+    if search.sizes[-1] == 1 or too_few_rows(min(len(sample), sample.total) / 2, rows.n_features):
+        return gaussian_error_test(rows)
     mixture = search.best(sample, _isolated(sample, search.rng)).mixture
-    clean = mixture.posterior(sample.block)[0][-1] < 0.5
+    noise = mixture.posterior(sample.block)[0][-1]
+    clean = noise <= max(0.5, weighted_quantile(noise, sample.counts, 0.5))
     members = mixture.select(np.arange(mixture.n_clusters)).posterior(sample.block)[0]
     return _grown_test(rows, sample, members, clean, search.diagonal)
 
@@ -83,7 +83,7 @@ def _is_gross(estimate: Estimate, rate: float, block: Block) -> Array:
         distances, rate, d = np.array([score(block) ** 2 for score in scores]), rate / d, 1
     else:
         distances = mixture.distances(block)
-    # Hotelling's quantile. Rows count up to a bound, because real tails are never quite Gaussian.
+    # Hotelling's quantile.
     limits = (1 / betaincinv((rows - d) / 2, d / 2, rate) - 1) * (rows - 1 / rows)
     return (distances > limits).all(axis=0)
 

@@ -1,0 +1,66 @@
+"""Partitions of a sample that EM starts from."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from skposs._data.block import lifted_size
+from skposs._data.weighted import weighted_quantile
+from skposs._mixture.kmeans import kmeans
+from skposs._typing import Array
+
+# Multiplications in a sweep, past which EM can afford one start only.
+CHEAP_SWEEP = 2**21
+# Single columns that k-means is tried on: noise in the others can hide a plain gap.
+COLUMN_VIEWS = 2
+# Each concentric shell holds this share of the rows outside the previous one.
+SHELL_SHARE = 0.7
+
+
+def is_cheap(Z: Array, k: int) -> bool:
+    """Tell whether a sweep of k components over the rows Z (d, n) takes about a millisecond."""
+    return Z.shape[1] * k * lifted_size(len(Z)) <= CHEAP_SWEEP
+
+
+def starting_memberships(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
+    """Return memberships (starts, k, n) of the rows Z (d, n)."""
+    if k == 1:
+        return np.ones((1, 1, len(counts)))
+    Z = Z - Z @ counts[:, None] / counts.sum()
+    starts = [_merged_kmeans(Z, counts, k, rng)]
+    if is_cheap(Z, k):
+        starts.append(kmeans(Z[None], counts, k, rng, tries=2))
+        starts.append(kmeans(_lumpiest_columns(Z, counts)[:, None], counts, k, rng, tries=2))
+        starts.append(_shells(Z, counts, k))
+    return np.concatenate(starts)
+
+
+def _merged_kmeans(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
+    """Make twice the clusters and merge them by Ward's rule, so that no two groups share one."""
+    members = kmeans(Z[None], counts, 2 * k + 1, rng, tries=1, steps=6)[0] * counts
+    sizes = members.sum(axis=1) + 1e-100
+    centers = members @ Z.T / sizes[:, None]
+    while len(sizes) > k:
+        costs = cdist(centers, centers, "sqeuclidean") / (1 / sizes + 1 / sizes[:, None])
+        costs[np.tril_indices(len(sizes))] = np.inf
+        # On a grid, equal costs differ by rounding alone, which must not choose between them.
+        kept, gone = np.argwhere(costs <= costs.min() * (1 + 1e-9) + 1e-50)[0]
+        sizes[kept] += sizes[gone]
+        centers[kept] += (centers[gone] - centers[kept]) * (sizes[gone] / sizes[kept])
+        sizes, centers = np.delete(sizes, gone), np.delete(centers, gone, axis=0)
+    return kmeans(Z[None], counts, k, rng, tries=1, steps=6, centers=centers[None, None])
+
+
+def _shells(Z: Array, counts: Array, k: int) -> Array:
+    """Split the rows by their distance from the center, for components that differ in width."""
+    radii = np.square(Z).sum(axis=0).round(9)
+    edges = [weighted_quantile(radii, counts, 1 - (1 - SHELL_SHARE) ** j) for j in range(1, k)]
+    return (np.searchsorted(edges, radii) == np.arange(k)[:, None])[None]
+
+
+def _lumpiest_columns(Z: Array, counts: Array) -> Array:
+    """Return the centred columns nearest to having two values, by Pearson's inequality."""
+    shares = counts / counts.sum()
+    Z = Z / np.sqrt(Z**2 @ shares + 1e-100)[:, None]
+    squares = Z * Z
+    slack = (squares * squares) @ shares - ((squares * Z) @ shares) ** 2
+    return Z[np.argsort(slack.round(6), kind="stable")[:COLUMN_VIEWS]]
