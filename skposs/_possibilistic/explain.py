@@ -1,10 +1,11 @@
 """Each value's possibility given the rest of its row."""
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from skposs._calibration.estimate import Estimate
+from skposs._calibration.tails import chi_curve
 from skposs._data.block import Block
+from skposs._mixture.model import log_sum
 from skposs._typing import Array
 
 
@@ -17,20 +18,21 @@ def conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
     mixture, d = estimate.mixture, estimate.mixture.n_features
     distances = mixture.distances(block)
     log_joint = mixture.log_joint(distances)
-    log_density = np.logaddexp.reduce(log_joint, axis=0)
-    total = tails = np.full(block.Z.shape, -np.inf)
-    for j, rows in enumerate(estimate.covariance_rows):
-        precision = mixture.whiteners[j].T @ mixture.whiteners[j]
-        sharpness = np.diag(precision)[:, None]
-        squares = (precision @ (block.Z - mixture.means[j, :, None])) ** 2 / sharpness
-        others = np.maximum(distances[j] - squares, 0)
-        log_weight = mixture.log_peaks[j] - (others + np.log(sharpness)) / 2
-        squares += 2 * (log_density - log_joint[j])
-        dof, leverage = (rows - 1, 0) if estimate.diagonal else (max(rows - d, 1), others)
-        ratio = squares / ((rows - 1) * (1 + 1 / rows) + leverage)
-        total = np.logaddexp(total, log_weight)
-        tails = np.logaddexp(tails, log_weight + _log_student_tails(ratio, dof))
-    return np.minimum(tails - total, 0)
+    outdone = 2 * (log_sum(log_joint.copy()) - log_joint)
+    rows = estimate.covariance_rows[:, None]
+    dof = rows - 1 if estimate.diagonal else np.maximum(rows - d, 1)
+    out = np.empty(block.Z.shape)
+    for j in range(d):
+        precision = np.einsum("ki,kij->kj", mixture.whiteners[:, :, j], mixture.whiteners)
+        sharpness = precision[:, j, None]
+        residuals = precision @ block.Z - (precision * mixture.means).sum(axis=1, keepdims=True)
+        squares = residuals**2 / sharpness
+        others = np.maximum(distances - squares, 0)
+        log_weights = mixture.log_peaks[:, None] - (others + np.log(sharpness)) / 2
+        spread = rows - 1 / rows + (0 if estimate.diagonal else others)
+        tails = _log_student_tails(np.maximum(squares + outdone, 0) / spread, dof)
+        out[j] = log_sum(tails + log_weights) - log_sum(log_weights)
+    return np.minimum(out, 0)
 
 
 def readable(log_possibility: Array) -> Array:
@@ -39,8 +41,6 @@ def readable(log_possibility: Array) -> Array:
     return np.exp(np.maximum(log_possibility, -600) - np.log1p(excess) / 4)
 
 
-def _log_student_tails(ratio: Array, dof: float) -> Array:
+def _log_student_tails(ratio: Array, dof: Array) -> Array:
     """Return log P(T**2 / dof >= ratio), by Wallace's normal approximation."""
-    z = np.sqrt(dof * np.log1p(ratio)) * ((8 * dof + 1) / (8 * dof + 3))
-    z = np.maximum(z, np.sqrt((dof - 0.5) * np.log1p(ratio)))
-    return np.log(2) + log_ndtr(-z)
+    return chi_curve(1)(np.sqrt((dof - 0.5) * np.log(1 + ratio)))

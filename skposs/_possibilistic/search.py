@@ -7,8 +7,9 @@ import numpy as np
 
 from skposs._data.block import lifted_size
 from skposs._data.rows import Rows
-from skposs._mixture.em import Fit, continue_em, run_em
-from skposs._mixture.large import fit_all_rows
+from skposs._mixture.em import Fit, bic, continue_em, run_em
+from skposs._mixture.large import SURVEY_ROWS, fit_all_rows
+from skposs._mixture.linalg import average, whitening
 from skposs._mixture.model import Mixture
 from skposs._mixture.moments import Moments, moments_of
 from skposs._mixture.structure import Structure
@@ -53,28 +54,44 @@ class Search:
         # As many rows as the covariances need, or as come cheap.
         wanted = max(SEARCH_ROWS_PER_FEATURE * d * k, CHEAP_SWEEP // (2 * k * lifted_size(d)))
         size = int(np.clip(wanted, *SEARCH_ROWS))
-        return fit_all_rows(rows, self.best, size, self.rng, max_iter=self.max_iter, tol=self.tol)
+        found: list[Fit] = []
 
-    def best(self, rows: Rows, noise: Array | None = None) -> Fit:
-        """Search rows in memory. Those marked in `noise` start in a noise component."""
-        best = self._best_of_size(rows, self.sizes[0], noise)
-        for k in self.sizes[1:]:
-            if k > best.mixture.n_clusters + PATIENCE:
+        def search(sample: Rows) -> Fit:
+            found.append(self.best(sample, None, min(rows.total, SURVEY_ROWS), *found[-1:]))
+            return found[-1]
+
+        return fit_all_rows(rows, search, size, self.rng, max_iter=self.max_iter, tol=self.tol)
+
+    def best(
+        self, rows: Rows, noise: Array | None, n_rows: float = 0, earlier: Fit | None = None
+    ) -> Fit:
+        """Search rows in memory, which stand for `n_rows` rows if that is more.
+
+        Rows marked in `noise` start in a noise component. After an `earlier` search, the rows
+        hold one more group at most.
+        """
+        fits: list[Fit] = []
+        first = self.sizes.index(earlier.mixture.n_clusters) if earlier else 0
+        for k in self.sizes[first : first + 2 if earlier else None]:
+            fits.append(self._best_of_size(rows, k, noise, fits[-1] if fits else earlier))
+            best = min(fits, key=lambda fit: _expected_bic(fit, n_rows))
+            if k >= best.mixture.n_clusters + PATIENCE:
                 break
-            best = min(best, self._best_of_size(rows, k, noise), key=lambda fit: float(fit.bic))
         return best
 
     def has_spare_component(self, rows: Rows, fit: Fit) -> bool:
         """Tell whether the rows show fewer groups than `fit` has components."""
         k = fit.mixture.n_clusters
-        return k > 1 and bool(self._best_of_size(rows, k - 1, None).bic < fit.bic + CLEAR_BIC_GAIN)
+        return k > 1 and bool(
+            self._best_of_size(rows, k - 1, None, fit).bic < fit.bic + CLEAR_BIC_GAIN
+        )
 
-    def _best_of_size(self, rows: Rows, k: int, noise: Array | None) -> Fit:
+    def _best_of_size(self, rows: Rows, k: int, noise: Array | None, earlier: Fit | None) -> Fit:
         structure = (_RoughStructure if self.rough else Structure)(
             "diag" if self.diagonal else "full", pooling=POOLING, n_noise=int(noise is not None)
         )
         counts = rows.counts if noise is None else rows.counts * ~noise
-        members = starting_memberships(rows.block.Z, counts, k, self.rng)
+        members = starting_memberships(rows.block.Z, counts, k, self.rng, _within_whitener(earlier))
         if noise is not None:
             strays = np.broadcast_to(np.maximum(noise, 1e-3), (len(members), 1, len(noise)))
             members = np.concatenate([members * (1 - strays), strays], axis=1)
@@ -89,3 +106,19 @@ class Search:
         # Equal fits differ by rounding alone, which must not choose between them.
         good = fits.log_likelihood >= fits.log_likelihood.max() - 1e-7 * rows.total
         return continue_em(rows, fits[good.argmax()], max_iter=self.max_iter, tol=tol)
+
+
+def _expected_bic(fit: Fit, n_rows: float) -> float:
+    """Return the BIC that a sample's fit would reach on `n_rows` rows, if those are more."""
+    growth, size = max(n_rows / fit.n_rows, 1), fit.n_parameters
+    # A fit flatters its own rows by half its parameters, however many the rows are. The choice
+    # among starts flatters them about as much again.
+    log_likelihood = growth * (fit.log_likelihood - size) + size
+    return float(bic(log_likelihood, size, growth * fit.n_rows))
+
+
+def _within_whitener(fit: Fit | None) -> Array | None:
+    """Return the map that whitens the clusters' pooled covariance, if there are several."""
+    if fit is None or (k := fit.mixture.n_clusters) == 1:
+        return None
+    return whitening(average(fit.mixture.weights[:k], fit.mixture.covariances[:k]))
