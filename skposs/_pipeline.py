@@ -58,7 +58,7 @@ def predict_set(model: Any, X: Table, alpha: float = 0.1) -> Table:
     Parameters
     ----------
     model : estimator
-        A fitted :class:`RobustProjectedGMMClassifier`, or a ``Pipeline`` or search that ends in one.
+        A fitted classifier, or a ``Pipeline`` or search that ends in one, at any depth.
     X : array-like of shape (n_samples, n_features)
         Rows, as `model` takes them.
     alpha : float in (0, 1), default=0.1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skposs._mixture.linalg import diagonals, inverse, transposed, whitening
+from skposs._mixture.linalg import diagonals, transposed, whitening
 from skposs._typing import Array
 
 NOISE_DOF = 4.0
@@ -12,6 +12,8 @@ NOISE_SHARE = (1e-4, 0.5)
 BACKGROUND_FLOOR = 4.0
 # A clump of identical rows keeps this share of the clusters' variance.
 CLUMP_FLOOR = 1e-4
+# With fewer rows than this for each feature, a component has a size but no shape of its own.
+SHAPELESS = 0.2
 
 
 def background_covariance(
@@ -21,32 +23,34 @@ def background_covariance(
 
     Its `count` rows have this `scatter` about there, and the clean rows have `total`.
     """
-    if relevant is not None:
-        # An outlier need not be far out in a column that has nothing to do with the clusters.
-        ratios = (diagonals(scatter) / diagonals(total))[..., ~relevant]
-        out = total.copy()
-        diagonals(out)[..., ~relevant] *= _steadied(ratios, count, floor=1.0)
-        block = (..., *np.ix_(relevant, relevant))
-        out[block] = background_covariance(count, scatter[block], total[block], None)
-        return out
-    whitener = whitening(total)
-    ratios, rotation = np.linalg.eigh(whitener @ scatter @ transposed(whitener))
-    axes = total @ transposed(whitener) @ rotation
-    return (axes * _steadied(ratios, count, BACKGROUND_FLOOR)[..., None, :]) @ transposed(axes)
+    if relevant is None:
+        return _shaped_like(total, scatter, count, BACKGROUND_FLOOR)
+    # An outlier need not be far out in a column that has nothing to do with the clusters.
+    out, (i, j) = total.copy(), np.ix_(relevant, relevant)
+    ratios = (diagonals(scatter) / diagonals(total))[..., ~relevant]
+    diagonals(out)[..., ~relevant] *= _steadied(ratios, count, floor=1.0)
+    out[..., i, j] = _shaped_like(total[..., i, j], scatter[..., i, j], count, BACKGROUND_FLOOR)
+    return out
+
+
+def clump_covariances(counts: Array, covariances: Array, within: Array) -> Array:
+    """Return the scales (..., c, d, d) of clumps, given a typical cluster's covariance."""
+    return _shaped_like(within[..., None, :, :], covariances, counts, CLUMP_FLOOR)
+
+
+def _shaped_like(reference: Array, scatter: Array, count: Array, floor: float) -> Array:
+    """Pull `scatter` towards the shape of `reference`, and keep it above `floor` times that."""
+    whitener, d = whitening(reference), reference.shape[-1]
+    relative = whitener @ scatter @ transposed(whitener)
+    if count.max() < SHAPELESS * d:
+        return np.maximum(diagonals(relative).mean(axis=-1), floor)[..., None, None] * reference
+    ratios, rotation = np.linalg.eigh(relative)
+    axes = reference @ transposed(whitener) @ rotation
+    return (axes * _steadied(ratios, count, floor)[..., None, :]) @ transposed(axes)
 
 
 def _steadied(ratios: Array, count: Array, floor: float) -> Array:
     """Pull variance ratios (..., d) towards their mean, the more the fewer rows they rest on."""
-    trust = (count / (count + 2 * ratios.shape[-1]))[..., None]
+    d = ratios.shape[-1]
+    trust = (np.maximum(count - SHAPELESS * d, 0) / (count + 2 * d))[..., None]
     return np.maximum(trust * ratios + (1 - trust) * ratios.mean(axis=-1, keepdims=True), floor)
-
-
-def clump_covariances(covariances: Array, within: Array) -> Array:
-    """Return the clumps' scales (..., c, d, d): the clusters' shape, each at its own size."""
-    within = within[..., None, :, :]
-    return np.maximum(_relative_size(covariances, within), CLUMP_FLOOR) * within
-
-
-def _relative_size(covariance: Array, reference: Array) -> Array:
-    """Return the mean variance in units of `reference`, shaped (..., 1, 1)."""
-    return (inverse(reference) * covariance).sum(axis=(-2, -1), keepdims=True) / reference.shape[-1]

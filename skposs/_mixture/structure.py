@@ -133,7 +133,8 @@ class Structure:
         covariances = background_covariance(moments.counts[..., -1], scatter, total, self.relevant)
         covariances = covariances[..., None, :, :]
         if self.n_noise > 1:
-            clumps = clump_covariances(moments.covariances[..., q:-1, :, :], within)
+            scatters = moments.covariances[..., q:-1, :, :]
+            clumps = clump_covariances(moments.counts[..., q:-1], scatters, within)
             covariances = np.concatenate([clumps, covariances], axis=-3)
         return np.concatenate([moments.means[..., q:-1, :], center], axis=-2), covariances
 

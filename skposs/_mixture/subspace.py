@@ -53,7 +53,7 @@ def summarize(mixture: Mixture) -> tuple[Array, Array, Array]:
 
 
 def separating_directions(mixture: Mixture, size: int) -> tuple[Array, Array]:
-    """Return the clusters' overall mean, and the `size` directions (size, d) that part them most."""
+    """Return the clusters' overall mean, and the directions (size, d) that part them most."""
     center, within, total = summarize(mixture)
     # Directions that do not separate at all are tied; the nudge puts the widest of them first.
     directions = discriminant_basis(within, total + 1e-6 * within @ within)[0][:size]

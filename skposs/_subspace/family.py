@@ -25,11 +25,15 @@ class Family:
         """What all members share."""
         return Structure(pooling=POOLING, ridge=RIDGE, student=self.noise, n_noise=int(self.noise))
 
+    @property
+    def fixed_size(self) -> int | None:
+        """The subspace's size, if the user gave one."""
+        return self.n_directions if isinstance(self.n_directions, int) else None
+
     def scouts(self, base: Structure) -> list[Structure]:
         """Return the one or two members that every start is tried with."""
-        size = None if self.n_directions == "auto" else self.n_directions
         types = ("tied", "full") if self.covariance_type == "auto" else (self.covariance_type,)
-        return [replace(base, covariance_type=kind, n_directions=size) for kind in types]
+        return [replace(base, covariance_type=kind, n_directions=self.fixed_size) for kind in types]
 
     def members(self, base: Structure, n_clusters: int, n_features: int) -> list[Structure]:
         """Return every member, as a variation of `base`."""
@@ -37,7 +41,7 @@ class Family:
         types = COVARIANCE_TYPES if self.covariance_type == "auto" else (self.covariance_type,)
         members = []
         for kind in types:
-            sizes = [self.n_directions]
+            sizes = [self.fixed_size]
             if self.n_directions == "auto":
                 largest = (
                     n_clusters - 2 if kind == "tied" else min(n_clusters, MOST_FREE_DIRECTIONS)

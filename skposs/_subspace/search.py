@@ -101,10 +101,10 @@ class Search:
 
     def _without_irrelevant_columns(self, best: Fit) -> list[Fit]:
         """Search again in the columns that show any sign of structure."""
-        rows, size = self.rows, self.family.n_directions
+        rows = self.rows
         inliers = self._views_of(None, np.ones(len(rows), bool)).masks[0]
         relevant = promising_columns(rows.block.Z, rows.counts, inliers)
-        if relevant.all() or relevant.sum() < (size if isinstance(size, int) else 1):
+        if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
             return []
         base = replace(structure_of(best), relevant=relevant)
         return self._explore(best.mixture.n_clusters, base, hint=best)

@@ -53,7 +53,9 @@ def fit_classifier(
     start = best.moments[-1]
     counts = start.counts * (rows.total / sample.total)
     counts[: len(best.owners)] *= boost[best.owners]
-    fit = run_em(rows, replace(start, counts=counts), best.structure, max_iter=max_iter, tol=tol)
+    # The same two steps as in the folds, so that what they measured holds for the result.
+    fit = run_em(rows, replace(start, counts=counts), best.scout, max_iter=max_iter, tol=tol)
+    fit = replace(fit, mixture=best.structure(fit.moments), m_step=best.structure)
 
     sharpness, flip_rate = folds.calibrate(best.held_out, len(selection.candidates))
     rule = ClassRule(fit.mixture, best.owners, frequencies, sharpness, flip_rate)

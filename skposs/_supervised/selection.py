@@ -21,6 +21,8 @@ from skposs._typing import Array
 
 SHRINKAGES = (0.001, 0.05, 0.3, 0.9)
 MOST_PROJECTED = 3
+# Junk is at least as spread out as the data in every column; less, and it takes diffuse classes.
+REMOTENESS = 1.0
 # EM assumes this share of wrong labels; its result is not sensitive to the figure.
 ASSUMED_FLIP_RATE = 0.05
 # "auto" gives a class up to this many Gaussians, if it has this many labelled rows for each.
@@ -37,6 +39,7 @@ class Candidate:
     """A structure, the moments that it was given (each fold's, then all rows'), and its score."""
 
     structure: Structure
+    scout: Structure  # the structure of the EM that gave the moments
     owners: Array
     flip_rate: float
     moments: Moments
@@ -49,6 +52,7 @@ class Selection:
 
     def __init__(self, rows: Rows, folds: Folds, family: Family, shrinkage: float | None):
         self.rows, self.folds, self.family = rows, folds, family
+        self.base = replace(family.base, remoteness=REMOTENESS)
         self.shrinkages = SHRINKAGES if shrinkage is None else (shrinkage,)
         self.n_classes = len(folds.frequencies)
         self.candidates: list[Candidate] = []
@@ -92,9 +96,9 @@ class Selection:
     def _one_for_each_class(self, flip_rate: float) -> Candidate:
         owners = np.arange(self.n_classes)
         start = labelled_start(self.rows, self.folds.training, self.n_classes, self.family.noise)
-        scout = _best(self._compare(start, self._main_structures(), owners, flip_rate)).structure
-        structures = self._main_structures() + self._variations()
-        found = _ranked(self._refit(start, scout, structures, owners, flip_rate))
+        main = self._main_structures()
+        scout = _best(self._compare(start, main[0], main, owners, flip_rate)).structure
+        found = _ranked(self._refit(start, scout, main + self._variations(), owners, flip_rate))
         shortlist = [candidate.structure for candidate in found[:SHORTLIST]]
         if flip_rate:  # an EM that doubts labels can hand a real subgroup to another class
             found += self._refit(start, shortlist[0], shortlist, owners, 0.0)
@@ -108,7 +112,7 @@ class Selection:
         return self._refit(start, scout, structures, owners, single.flip_rate)
 
     def _main_structures(self) -> list[Structure]:
-        scouts = self.family.scouts(self.family.base)
+        scouts = self.family.scouts(self.base)
         return [replace(scout, shrinkage=each) for scout in scouts for each in self.shrinkages]
 
     def _variations(self) -> list[Structure]:
@@ -117,7 +121,7 @@ class Selection:
         seen = {(structure.covariance_type, structure.n_directions) for structure in main}
         # With few rows for each feature, only a shrunken covariance can win.
         largest = MOST_PROJECTED if len(self.rows) > 2 * d else 0
-        base = replace(self.family.base, shrinkage=self.shrinkages[0])
+        base = replace(self.base, shrinkage=self.shrinkages[0])
         for member in self.family.members(base, self.n_classes, d):
             small = self.family.n_directions != "auto" or (member.n_directions or 0) <= largest
             if small and (member.covariance_type, member.n_directions) not in seen:
@@ -135,17 +139,22 @@ class Selection:
         """Run EM with `scout` in every fold, and compare `structures` on its moments."""
         scout = self._labelled(scout, owners, flip_rate)
         fit = run_em(self.folds.training, start, scout, max_iter=FOLD_ITERATIONS, tol=FOLD_TOL)
-        return self._compare(fit.moments, structures, owners, flip_rate)
+        return self._compare(fit.moments, scout, structures, owners, flip_rate)
 
     def _compare(
-        self, moments: Moments, structures: list[Structure], owners: Array, flip_rate: float
+        self,
+        moments: Moments,
+        scout: Structure,
+        structures: list[Structure],
+        owners: Array,
+        flip_rate: float,
     ) -> list[Candidate]:
         found = []
         for structure in structures:
             structure = self._labelled(structure, owners, flip_rate)
             held_out = self.folds.predict(structure(moments[:-1]), owners)
             score = self.folds.score(held_out) - COMPONENT_COST * (len(owners) - self.n_classes)
-            found.append(Candidate(structure, owners, flip_rate, moments, held_out, score))
+            found.append(Candidate(structure, scout, owners, flip_rate, moments, held_out, score))
         return found
 
     def _labelled(self, structure: Structure, owners: Array, flip_rate: float) -> Structure:

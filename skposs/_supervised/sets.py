@@ -14,10 +14,12 @@ from skposs._supervised.held_out import HeldOut
 from skposs._supervised.rule import ClassRule
 from skposs._typing import Array
 
-# The part of alpha spent on "too far from this class"; the rest goes to "another is likelier".
-DISTANCE_SHARE = 0.3
+# At least this part of alpha goes to "too far from this class", the rest to "another is likelier".
+DISTANCE_SHARE = 0.2
 # A class with too few rows to rank that low is still ruled out by log-odds past this.
 DECISIVE = 7.0
+# Made-up rows added to the count of errors; a small class is then judged by distance more gently.
+MARGIN = 0.25
 
 
 @saved_as("class ranks")
@@ -35,26 +37,48 @@ class ClassRanks:
         odds, distances = _strangeness(rule, evidence, rule.nearest(distances))
         out = np.empty_like(odds)
         for j, (by_odds, by_distance) in enumerate(zip(self.odds, self.distances, strict=True)):
-            likely = by_odds.log_possibility(odds[j]) - np.log1p(-DISTANCE_SHARE)
-            near = by_distance.log_possibility(distances[j]) - np.log(DISTANCE_SHARE)
-            out[j] = np.minimum(np.where(odds[j] > 0, likely, 0.0), near)
+            likely = np.exp(by_odds.log_possibility(odds[j])) / (1 - DISTANCE_SHARE)
+            near = np.exp(by_distance.log_possibility(distances[j]))
+            # The odds never rule out the best class, so they cannot spend more of alpha than the
+            # class's error rate. What they leave goes to the distance.
+            errors = np.exp(by_odds.log_possibility(np.zeros(1))) + MARGIN / (1 + by_odds.total)
+            near = np.minimum(near / DISTANCE_SHARE, near + errors)
+            out[j] = np.minimum(np.where(odds[j] > 0, likely, 1.0), near)
         if len(columns.redundant):  # no training row broke such a relation, so this one ranks last
-            ranks_last = -np.log1p(sum(ranks.total for ranks in self.distances))
-            np.minimum(out, ranks_last, out=out, where=columns.breaches(block.X).any(axis=0))
-        return np.exp(np.minimum(out, 0.0)).T
+            last = 1 / (1 + sum(ranks.total for ranks in self.distances))
+            np.minimum(out, last, out=out, where=columns.breaches(block.X).any(axis=0))
+        return np.minimum(out, 1.0).T
 
 
 def rank_classes(rule: ClassRule, held: HeldOut, rows: Rows) -> ClassRanks:
     """Rank each class's held-out rows, leaving out junk and rows that are wrongly labelled."""
     assert rows.labels is not None
-    clean = rule.mixture.posterior(rows.block)[0][: len(rule.owners)].sum(axis=0)
-    weights = rows.counts * clean * rule.true_classes(held.log_evidence, rows.labels)
+    noise = rule.mixture.posterior(rows.block)[0][len(rule.owners) :].sum(axis=0)
+    weights = rows.counts * rule.true_classes(held.log_evidence, rows.labels)
+    weights -= _junk(weights * noise, held.distances, rule.frequencies)
     odds, distances = _strangeness(rule, held.log_evidence, held.distances)
     by_odds = [rank_scores(*pair, tail="past") for pair in zip(odds, weights, strict=True)]
     return ClassRanks(
         [replace(ranks, tail_start=max(ranks.tail_start, DECISIVE)) for ranks in by_odds],
         [rank_scores(*pair, tail="top") for pair in zip(distances, weights, strict=True)],
     )
+
+
+def _junk(noise: Array, distances: Array, frequencies: Array) -> Array:
+    """Return the part of each class's noise weights (classes, n) that is junk.
+
+    Junk has labels at random. A class with more noise than the others is diffuse, and its promise
+    must cover those rows, so only its farthest ones count as junk.
+    """
+    totals = noise.sum(axis=1)
+    scaled = totals * np.maximum(frequencies[:, None] / frequencies, 1)
+    expected = (scaled.sum(axis=1) - totals) / (len(totals) - 1)
+    allowed = expected + 2 * np.sqrt(expected) + 1
+    order = np.argsort(-distances, axis=1)
+    mass = np.minimum(np.take_along_axis(noise, order, 1).cumsum(axis=1), allowed[:, None])
+    junk = np.empty_like(noise)
+    np.put_along_axis(junk, order, np.diff(mass, axis=1, prepend=0), 1)
+    return np.minimum(junk, noise)
 
 
 def _strangeness(rule: ClassRule, log_evidence: Array, distances: Array) -> tuple[Array, Array]:
