@@ -28,28 +28,34 @@ def mixture_tolerance(radii: Array, counts: Array, rows: Array, d: int, confiden
     Each draw is a truth that could have given the estimate: weights from the `counts` (k,), and
     for each component the widening that an estimate from `rows` (k,) rows might need.
     """
-    pessimism = max(ndtri(confidence) - ndtri(RESOLVED_CONFIDENCE), 0)
+    curves = _drawn_tails(radii, counts, rows, d, 0.0)
+    rank = _covering_rank(curves, min(confidence, RESOLVED_CONFIDENCE))
+    if confidence > RESOLVED_CONFIDENCE:
+        pessimism = ndtri(confidence) - ndtri(RESOLVED_CONFIDENCE)
+        curves = _drawn_tails(radii, counts, rows, d, pessimism)
+    return np.partition(curves, rank, axis=1)[:, rank]
+
+
+def _drawn_tails(radii: Array, counts: Array, rows: Array, d: int, pessimism: float) -> Array:
+    """Return log tails (m, DRAWS), with every error made `pessimism` standard errors worse."""
     for_weights, for_scales = _normal_scores(len(counts))
     shape = counts + 0.5  # Jeffreys' prior; the cubes are Wilson and Hilferty's gamma variates
     roots = np.maximum(1 - 1 / (9 * shape) + for_weights / (3 * np.sqrt(shape)), 0.01)
     weights = shape * (roots + pessimism / (3 * np.sqrt(shape))) ** 3
     weights /= (shape * roots**3).sum(axis=1, keepdims=True)
     scales = [scale_quantiles(n, d, z + pessimism) for n, z in zip(rows, for_scales.T, strict=True)]
-    tails = chi_curve(d)(radii / np.transpose(scales)[..., None])
-    tails += np.log(weights)[..., None]
-    return _upper_band(log_sum(tails).T, min(confidence, RESOLVED_CONFIDENCE))
+    tails = chi_curve(d)(radii.T[:, :, None] / np.array(scales))
+    tails += np.log(weights.T)
+    return log_sum(tails)
 
 
-def _upper_band(curves: Array, confidence: float) -> Array:
-    """Return the lowest pointwise order statistic that wholly covers enough curves (m, draws)."""
-    order = np.argsort(curves, axis=1)
-    ordered = np.take_along_axis(curves, order, axis=1)
-    typical = np.exp(ordered[:, DRAWS // 2])
-    covered = (COVERED_TAILS[0] < typical) & (typical < COVERED_TAILS[1])
+def _covering_rank(curves: Array, confidence: float) -> int:
+    """Return the lowest pointwise order statistic that wholly covers enough curves (m, DRAWS)."""
+    typical = np.exp(np.median(curves, axis=1))
+    order = np.argsort(curves[(COVERED_TAILS[0] < typical) & (typical < COVERED_TAILS[1])], axis=1)
     ranks = np.empty_like(order)
     np.put_along_axis(ranks, order, np.arange(DRAWS), axis=1)
-    highest = np.sort(ranks[covered].max(axis=0, initial=0))
-    return ordered[:, highest[int(confidence * DRAWS)]]
+    return int(np.sort(ranks.max(axis=0, initial=0))[int(confidence * DRAWS)])
 
 
 @lru_cache(maxsize=32)
