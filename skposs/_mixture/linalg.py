@@ -7,6 +7,8 @@ from skposs._typing import Array
 
 # Past this size a Python loop over LAPACK's triangular inverse beats NumPy's batched general one.
 LOOPED_INVERSE = 8
+# Past this size halving wins: matrix products run several times faster than either.
+HALVED_INVERSE = 40
 
 
 def transposed(matrices: Array) -> Array:
@@ -26,8 +28,17 @@ def average(shares: Array, matrices: Array) -> Array:
 
 def whitening(covariances: Array) -> Array:
     """Return the lower-triangular W with W @ covariance @ W.T = I, for each covariance."""
+    d = covariances.shape[-1]
+    if d > HALVED_INVERSE:
+        out, top, rest = np.zeros(covariances.shape), slice(d // 2), slice(d // 2, d)
+        out[..., top, top] = first = whitening(covariances[..., top, top])
+        link = covariances[..., rest, top] @ transposed(first)
+        out[..., rest, rest] = second = whitening(
+            covariances[..., rest, rest] - link @ transposed(link)
+        )
+        out[..., rest, top] = -(second @ link) @ first
+        return out
     factors = np.linalg.cholesky(covariances)
-    d = factors.shape[-1]
     if d <= LOOPED_INVERSE:
         return np.linalg.inv(factors)
     factors = np.ascontiguousarray(factors)

@@ -41,10 +41,11 @@ def clump_covariances(counts: Array, covariances: Array, within: Array) -> Array
 def _shaped_like(reference: Array, scatter: Array, count: Array, floor: float) -> Array:
     """Pull `scatter` towards the shape of `reference`, and keep it above `floor` times that."""
     whitener, d = whitening(reference), reference.shape[-1]
-    relative = whitener @ scatter @ transposed(whitener)
+    half = whitener @ scatter
     if count.max() < SHAPELESS * d:
-        return np.maximum(diagonals(relative).mean(axis=-1), floor)[..., None, None] * reference
-    ratios, rotation = np.linalg.eigh(relative)
+        size = np.einsum("...ij,...ij->...", half, whitener) / d
+        return np.maximum(size, floor)[..., None, None] * reference
+    ratios, rotation = np.linalg.eigh(half @ transposed(whitener))
     axes = reference @ transposed(whitener) @ rotation
     return (axes * _steadied(ratios, count, floor)[..., None, :]) @ transposed(axes)
 

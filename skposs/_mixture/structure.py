@@ -93,16 +93,16 @@ class Structure:
         own_shares = np.ones_like(shares[..., :1]) if tied else shares
         if self.relevant is not None:
             offsets, covariances = _share_columns(self.relevant, shares, offsets, covariances)
-        covariances = self._regularize(own_shares, covariances)
-        within = average(own_shares, covariances)
-        total = within + transposed(offsets * shares[..., None]) @ offsets
-        diagonals(total)[...] *= 1 + 1e-14
-
         d = self.n_relevant(offsets.shape[-1])
         size = min(self.n_directions or d, d)
         diagonal = self.covariance_type == "diag"
         projected = self.n_directions is not None and q > 1
         projected &= diagonal or size < (min(d, q - 1) if tied else d)
+        if diagonal and not projected:
+            covariances = diagonals(covariances)[..., None] * np.eye(offsets.shape[-1])
+        covariances = self._regularize(own_shares, covariances)
+        within = average(own_shares, covariances)
+        total = within + transposed(offsets * shares[..., None]) @ offsets
         if not tied and (self.pooling or projected):
             # The harmonic mean, unlike the pooled covariance, does not inflate a tight cluster.
             steadied = _blend(covariances, within, counts, (self.pooling or 1) * (d + 2))
@@ -110,8 +110,6 @@ class Structure:
             covariances = _blend(covariances, within, counts, self.pooling * (size + 2))
         if projected:
             offsets, covariances = project(offsets, covariances, within, total, size, diagonal)
-        elif diagonal:
-            covariances = diagonals(covariances)[..., None] * np.eye(offsets.shape[-1])
         return center, offsets, covariances, within, total
 
     def _regularize(self, shares: Array, covariances: Array) -> Array:
@@ -129,7 +127,8 @@ class Structure:
     ) -> tuple[Array, Array]:
         offset = moments.means[..., -1:, :] - center
         scatter = moments.covariances[..., -1, :, :] + transposed(offset) * offset
-        total = total + self.remoteness * np.eye(offset.shape[-1])
+        total = total.copy()
+        diagonals(total)[...] += self.remoteness + 1e-10 * diagonals(total)
         covariances = background_covariance(moments.counts[..., -1], scatter, total, self.relevant)
         covariances = covariances[..., None, :, :]
         if self.n_noise > 1:
@@ -150,7 +149,11 @@ class Structure:
         if not (self.student or self.n_noise):
             return None
         dof = np.full(moments.counts.shape, NOISE_DOF)
-        dof[..., :q] = moments.dof[..., None] if self.student else GAUSSIAN_DOF
+        # With few rows for each feature, new rows lie farther out than the training rows did.
+        # Heavy tails keep them from all being taken for noise.
+        rows_per_feature = moments.counts.sum(axis=-1) / moments.means.shape[-1]
+        most = NOISE_DOF * np.maximum(rows_per_feature, 1) ** 2
+        dof[..., :q] = np.minimum(moments.dof, most)[..., None] if self.student else GAUSSIAN_DOF
         return dof
 
     def _label_probs(self, moments: Moments, q: int) -> Array | None:

@@ -18,6 +18,8 @@ from skposs._typing import Array
 SCOUTING, FOLLOWING, COMPARING, FINISHING = 5, 15, 2, 20
 FOLLOWED = FINALISTS = 3
 SEARCH_TOL = 1e-3
+# Multiply-adds in an iteration of the second scout; past this it gets only the best starts.
+SCOUTING_WORK = 100_000_000
 # A finalist this far behind, in BIC for each row, will not catch up.
 WITHIN_REACH = 0.1
 MOST_CLUMPS = 3
@@ -25,6 +27,8 @@ MOST_CLUMPS = 3
 REMOTE = 9.0
 # The count of clusters grows until this many counts in a row fail to improve BIC.
 PATIENCE = 2
+# The shrinkage of covariances when there are under two rows for each feature.
+SCARCE_SHRINKAGE = 0.5
 
 
 class Search:
@@ -58,9 +62,12 @@ class Search:
         return fits
 
     def _clusterings(self, n_clusters: int) -> list[Fit]:
-        fits = self._explore(n_clusters, self.family.base)
+        base = self.family.base
+        if len(self.rows) < 2 * self.rows.n_features:  # a singular covariance would always win
+            base = replace(base, shrinkage=SCARCE_SHRINKAGE)
+        fits = self._explore(n_clusters, base)
         if background_is_group(fits[0]):
-            gaussian = replace(self.family.base, student=False, remoteness=REMOTE)
+            gaussian = replace(base, student=False, remoteness=REMOTE)
             fits = self._explore(n_clusters, gaussian)
         if n_clusters > 1 and self.family.n_directions is not None:
             fits = ranked(fits + self._without_irrelevant_columns(fits[0]))
@@ -86,9 +93,12 @@ class Search:
     def _race(self, memberships: Array, base: Structure) -> list[Fit]:
         """Try every start with the scouts, then every structure from where they led."""
         starts, leaders = moments_of(self.rows.block, memberships), []
+        (n, d), k = (len(self.rows), self.rows.n_features), memberships.shape[1]
+        affordable = max(SCOUTING_WORK // (k * d * d * (n + 10 * d)), FOLLOWED - 1)
         for scout in self.family.scouts(base):
             fit = self._em(starts, scout, SCOUTING)
             order = _order(fit)
+            starts = starts[order[:affordable]]
             followed = order[distinct(self._memberships(fit)[order], self.rows.counts, FOLLOWED)]
             leaders.append(_best(self._em(fit.moments[followed], scout, FOLLOWING)))
         seeds = _stacked([leader.moments for leader in leaders])

@@ -25,11 +25,16 @@ MOST_PROJECTED = 3
 REMOTENESS = 1.0
 # EM assumes this share of wrong labels; its result is not sensitive to the figure.
 ASSUMED_FLIP_RATE = 0.05
-# "auto" gives a class up to this many Gaussians, if it has this many labelled rows for each.
+# "auto" gives a class up to this many Gaussians, if it has this many labelled rows for each, and
+# one for each feature.
 MOST_COMPONENTS, ROWS_PER_COMPONENT = 3, 15
 FOLD_ITERATIONS, FOLD_TOL = 12, 3e-3
 # Structures that are compared again after a second EM.
 SHORTLIST = 4
+# Rows for each feature that count as few.
+SCARCE = 3
+# From this many features each M-step is dear and EM changes little, so the search is cut short.
+WIDE, WIDE_ITERATIONS = 100, 2
 # The log-likelihood that each further Gaussian must gain; among many candidates some are lucky.
 COMPONENT_COST = 1.0
 
@@ -52,8 +57,14 @@ class Selection:
 
     def __init__(self, rows: Rows, folds: Folds, family: Family, shrinkage: float | None):
         self.rows, self.folds, self.family = rows, folds, family
-        self.base = replace(family.base, remoteness=REMOTENESS)
-        self.shrinkages = SHRINKAGES if shrinkage is None else (shrinkage,)
+        # With few rows for each feature only a shrunken covariance can win, and a remote
+        # background would fit new rows better than the classes do.
+        self.scarce = len(rows) < SCARCE * rows.n_features
+        self.base = replace(family.base, remoteness=0.0 if self.scarce else REMOTENESS)
+        self.wide = rows.n_features >= WIDE
+        self.shrinkages = (
+            SHRINKAGES[self.scarce and self.wide :] if shrinkage is None else (shrinkage,)
+        )
         self.n_classes = len(folds.frequencies)
         self.candidates: list[Candidate] = []
 
@@ -67,7 +78,8 @@ class Selection:
             if parts.max() > 1:
                 self.candidates = self._several_for_each_class(single, parts)
             return _best(self.candidates)
-        room = np.bincount(labels, self.rows.counts)[1:].astype(int) // ROWS_PER_COMPONENT
+        needed = max(ROWS_PER_COMPONENT, self.rows.n_features)
+        room = np.bincount(labels, self.rows.counts)[1:].astype(int) // needed
         allowed = most_components(self.rows.n_features) // self.n_classes
         for count in range(2, min(MOST_COMPONENTS, room.max(), allowed) + 1):
             self.candidates += self._several_for_each_class(single, np.clip(room, 1, count))
@@ -97,9 +109,11 @@ class Selection:
         owners = np.arange(self.n_classes)
         start = labelled_start(self.rows, self.folds.training, self.n_classes, self.family.noise)
         main = self._main_structures()
-        scout = _best(self._compare(start, main[0], main, owners, flip_rate)).structure
+        scout = replace(main[0], shrinkage=self.shrinkages[-2:][0])
+        if not self.wide:
+            scout = _best(self._compare(start, scout, main, owners, flip_rate)).structure
         found = _ranked(self._refit(start, scout, main + self._variations(), owners, flip_rate))
-        shortlist = [candidate.structure for candidate in found[:SHORTLIST]]
+        shortlist = [candidate.structure for candidate in found[: 1 if self.wide else SHORTLIST]]
         if flip_rate:  # an EM that doubts labels can hand a real subgroup to another class
             found += self._refit(start, shortlist[0], shortlist, owners, 0.0)
         self.candidates = found
@@ -119,8 +133,7 @@ class Selection:
         """Return the diagonal and the projected structures."""
         main, d, variations = self._main_structures(), self.rows.n_features, []
         seen = {(structure.covariance_type, structure.n_directions) for structure in main}
-        # With few rows for each feature, only a shrunken covariance can win.
-        largest = MOST_PROJECTED if len(self.rows) > 2 * d else 0
+        largest = 0 if self.scarce else MOST_PROJECTED
         base = replace(self.base, shrinkage=self.shrinkages[0])
         for member in self.family.members(base, self.n_classes, d):
             small = self.family.n_directions != "auto" or (member.n_directions or 0) <= largest
@@ -138,7 +151,8 @@ class Selection:
     ) -> list[Candidate]:
         """Run EM with `scout` in every fold, and compare `structures` on its moments."""
         scout = self._labelled(scout, owners, flip_rate)
-        fit = run_em(self.folds.training, start, scout, max_iter=FOLD_ITERATIONS, tol=FOLD_TOL)
+        max_iter = WIDE_ITERATIONS if self.wide else FOLD_ITERATIONS
+        fit = run_em(self.folds.training, start, scout, max_iter=max_iter, tol=FOLD_TOL)
         return self._compare(fit.moments, scout, structures, owners, flip_rate)
 
     def _compare(
