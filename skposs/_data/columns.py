@@ -14,7 +14,7 @@ from skposs._records import saved_as
 from skposs._typing import Array
 
 # Standardised values are clipped here, so that squares of sentinels such as 1e300 stay finite.
-FARTHEST = 1e50
+FARTHEST = 1e30
 # A column that others predict less closely than this, in its own spreads, carries information.
 LOOSEST_RELATION = 1e-4
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skposs._data.rows import Rows
+from skposs._data.rows import BLOCK_VALUES, Rows
 from skposs._mixture.em import Fit, continue_em
 from skposs._mixture.linalg import average, log_determinant, whitening
 from skposs._mixture.model import Mixture, log_sum
@@ -15,7 +15,7 @@ from skposs._typing import Array
 SURVEY_ROWS = 32_768
 # The worst-fitted rows of the survey that are examined, and those tried as a group's center.
 SUSPECTS = 4096
-CENTERS = 256
+CENTERS = 1024
 # A missed group joins the search sample with this share, so that k-means cannot overlook it.
 BOOSTED_SHARE = 0.1
 MOST_MISSED_GROUPS = 4
@@ -52,13 +52,17 @@ def fit_all_rows(
 
 
 def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Array:
-    """Return the positions of rows that would pay, by BIC, for a component of their own.
+    """Return the positions of rows that would pay BIC twice over for a mean of their own.
 
     The trial component has the clusters' pooled covariance and sits on one badly fitted row.
     """
     q, d = mixture.n_clusters, mixture.n_features
     fitted = rows.map(lambda block: log_sum(mixture.log_joint(mixture.distances(block))[:q]))
-    index = np.argsort(fitted)[: min(SUSPECTS if mixture.n_noise else 2 * CENTERS, len(rows) // 8)]
+    index = np.argsort(fitted)[
+        : min(SUSPECTS if mixture.n_noise else SUSPECTS // 8, len(rows) // 8)
+    ]
+    if not len(index):
+        return index
     order = np.argsort(index)
     suspects = rows.take(index[order])
     counts = suspects.counts
@@ -66,21 +70,26 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
     shares = mixture.weights[:q] / mixture.weights[:q].sum()
     whitener = whitening(average(shares, mixture.covariances[:q]))
     white = whitener @ suspects.block.Z
-    # Centers are the very worst rows and, as those may all be outliers, random suspects.
-    centers = white[:, (order < CENTERS // 4) | (rng.random(len(order)) * len(order) < CENTERS)]
-    distances = np.square(centers).sum(axis=0)[:, None] - 2 * centers.T @ white
-    distances += np.square(white).sum(axis=0)
     peak = -(log_determinant(whitener) + d * np.log(2 * np.pi)) / 2
-    # Two rows of a group lie twice as far apart, squared, as a row lies from its mean.
-    log_odds = peak - np.maximum(distances, 0) / 4 - mixture.log_density(suspects.block)
-    log_odds += np.log(d + 5) - np.log(rows.total)
-    members = log_odds > 0
-    sizes = members @ counts
-    # Capped odds keep a few gross rows from passing for a group.
-    gains = (log_odds.clip(0, 2 * d + 20) @ counts - sizes) * (members.sum(axis=1) >= 5)
-    if not gains.size or gains.max() <= (d + 1) * (d + 2) / 4 * np.log(rows.total):
-        return np.empty(0, int)
-    return index[order][members[gains.argmax()]]
+    prior_odds = np.log((d + 5) / rows.total)
+    norms = np.square(white).sum(axis=0)
+    best_odds = peak + prior_odds - mixture.log_density(suspects.block)
+
+    # Centers are the very worst rows and, as those may all be outliers, random suspects.
+    tried = np.flatnonzero(
+        (order < CENTERS // 16) | (rng.random(len(order)) * len(order) < CENTERS)
+    )
+    best_gain, group = (d + 1) * np.log(rows.total), np.zeros(len(order), bool)
+    for centers in np.array_split(tried, 1 + len(tried) * len(order) // BLOCK_VALUES):
+        distances = norms[centers, None] - 2 * white[:, centers].T @ white + norms
+        # Two rows of a group lie twice as far apart, squared, as a row lies from its mean.
+        log_odds = best_odds - np.maximum(distances, 0) / 4
+        members = log_odds > 0
+        # Capped odds keep a few gross rows from passing for a group.
+        gains = (log_odds.clip(0, 2 * d + 20) - members) @ counts * (members.sum(axis=1) >= 5)
+        if gains.max() > best_gain:
+            best_gain, group = gains.max(), members[gains.argmax()]
+    return index[order][group]
 
 
 def _boosted(sample: Rows, group: Rows) -> Rows:

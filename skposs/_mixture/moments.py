@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import digamma, zeta
 
 from skposs._data.block import Block
+from skposs._data.columns import FARTHEST
 from skposs._data.rows import Rows, Sums
 from skposs._mixture.kernels import CenteredKernel
 from skposs._mixture.linalg import log_determinant, transposed
@@ -16,6 +17,8 @@ from skposs._typing import Array
 # Clusters' degrees of freedom: heavier tails would hide outliers; lighter ones are Gaussian.
 DOF_RANGE = (4.0, 1000.0)
 FIRST_DOF = 15.0
+# Unbounded, the weight of a row at the center lets a small component collapse onto it.
+MOST_TRUST = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
         dof = _update_dof(mixture.dof[..., 0], d, *totals)
     moments = Moments(
         counts,
-        means.reshape(*shape, d),
+        means.reshape(*shape, d).clip(-FARTHEST, FARTHEST),  # an empty component may drift
         covariances.reshape(*shape, d, d),
         dof,
         label_counts if label_counts.ndim else None,
@@ -103,7 +106,8 @@ def _sweep(mixture: Mixture, block: Block) -> Sums:
         counts = weights.sum(axis=-1)
         log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / exponent
         distances += mixture.dof[..., None]
-        weights *= np.divide(exponent[..., None], distances, out=distances)
+        trust = np.divide(exponent[..., None], distances, out=distances)
+        weights *= np.minimum(trust, MOST_TRUST, out=trust)
     sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
     return _weighted_sum(log_density, block), sums, counts, log_tails, label_counts
 

@@ -30,7 +30,7 @@ class Structure:
     relevant: Array | None = None  # (d,) bool; other columns are independent and shared
     pooling: float = 0.0  # pulls covariances together by pooling * (size + 2) made-up rows
     shrinkage: float = 0.0  # the share of each covariance given to a common diagonal
-    ridge: float = 1e-6  # of the pooled variances, so that it has no units
+    ridge: float = 1e-6  # of each column's variance, so that it has no units
     student: bool = False
     n_noise: int = 0  # the background, and n_noise - 1 clumps
     remoteness: float = 0.0  # makes the background broad in each column, not only relative to them
@@ -45,7 +45,8 @@ class Structure:
             noise_means, noise = self._noise(moments, q, center, within, total)
             means = np.concatenate([means, noise_means], axis=-2)
             covariances = np.concatenate([covariances, noise], axis=-3)
-        diagonals(covariances)[...] *= 1 + 1e-12  # so that rounding cannot break the factorisation
+        # Rounding must not break the factorisation.
+        diagonals(covariances)[...] += 1e-12 * diagonals(covariances) + SMALLEST_VARIANCE
         whiteners = whitening(covariances)
         if covariances.shape[-3] < counts.shape[-1]:  # the tied covariance was factored once
             copies = np.maximum(np.arange(counts.shape[-1]) - q + 1, 0)
@@ -114,7 +115,10 @@ class Structure:
 
     def _regularize(self, shares: Array, covariances: Array) -> Array:
         pooled = shares[..., None, :] @ diagonals(covariances)
-        extra = self.ridge * (pooled + 1e-3 * diagonals(covariances)) + SMALLEST_VARIANCE
+        # A ridge that shrank with the clusters would pay EM to split them wherever it is all the
+        # variance there is. So it follows them only if they are far tighter than the column.
+        unit = np.clip(1.0, pooled, 100 * pooled) + 1e-3 * diagonals(covariances)
+        extra = self.ridge * unit + SMALLEST_VARIANCE
         if self.shrinkage:
             # The median's part gives a column that barely varies a sensible variance.
             extra += self.shrinkage * (0.9 * pooled + 0.1 * np.median(pooled, -1, keepdims=True))

@@ -27,6 +27,8 @@ def project(
     `offsets` (..., k, d) are the means less their average. They and `covariances` (..., k, d, d)
     come back in the full space, so that likelihoods of different sizes compare.
     """
+    within = within.copy()
+    diagonals(within)[...] += 1e-13 * diagonals(total)  # larger ratios would drown the small ones
     directions, ratios = discriminant_basis(within, total)
     loadings = directions @ within  # the dual basis: a row is its coordinates times these
     forward, back = directions[..., None, :size, :], loadings[..., None, :size, :]

@@ -30,7 +30,7 @@ def nested_inliers(Z: Array, weights: Array) -> list[Array]:
     if np.count_nonzero(weights) <= 2 * len(
         Z
     ):  # too few rows for a covariance, so judge by the columns alone
-        bulk = distances <= 4 * weighted_quantile(distances, weights, 0.5)
+        bulk = distances <= 3 * weighted_quantile(distances, weights, CORE_SHARE)
     else:
         bulk, distances = _concentrate(Z, weights, distances)
     masks, rejected = [bulk], weights * ~bulk

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 from scipy.stats import rankdata
 
+from skposs._mixture.moments import Moments
 from skposs._subspace.inliers import evenly_drawn
 from skposs._typing import Array
 
@@ -12,6 +13,8 @@ SCREENED_ROWS = 2000
 NOT_GAUSSIAN = 0.2
 # The chance that an irrelevant column is kept for its correlations.
 CORRELATION_LEVEL = 0.005
+# Cutting one Gaussian into slices does not put their means this many spreads apart.
+PLAINLY_APART = 6.0
 
 
 def promising_columns(Z: Array, weights: Array, inliers: Array) -> Array:
@@ -24,6 +27,13 @@ def promising_columns(Z: Array, weights: Array, inliers: Array) -> Array:
     statistic = np.square(ranks @ ranks.T) / n
     np.fill_diagonal(statistic, 0)
     return promising | (statistic.max(axis=1) > chdtri(1, CORRELATION_LEVEL / d))
+
+
+def separating_columns(moments: Moments, n_clusters: int) -> Array:
+    """Mark the columns in which some cluster lies plainly apart from the others."""
+    counts, means = moments.counts[:n_clusters], moments.means[:n_clusters]
+    within = counts @ moments.covariances[:n_clusters].diagonal(0, 1, 2) / counts.sum()
+    return np.ptp(means, axis=0) > PLAINLY_APART * np.sqrt(within)
 
 
 def _standardized(Z: Array) -> Array:

@@ -1,17 +1,19 @@
 """The search for the best clustering of a sample, by BIC."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from skposs._data.rows import Rows
 from skposs._mixture.em import Fit, run_em
+from skposs._mixture.large import missed_group
 from skposs._mixture.moments import Moments, moments_of
 from skposs._mixture.structure import Structure, structure_of
 from skposs._subspace.family import Family
 from skposs._subspace.groups import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
-from skposs._subspace.screening import promising_columns
-from skposs._subspace.starts import Views, distinct
+from skposs._subspace.screening import promising_columns, separating_columns
+from skposs._subspace.starts import Views, distinct, undo_ties
 from skposs._typing import Array
 
 # EM iterations for every start, for the best few, for every structure, and for the best few.
@@ -36,6 +38,7 @@ class Search:
 
     def __init__(self, rows: Rows, family: Family, rng: np.random.Generator):
         self.rows, self.family, self.rng = rows, family, rng
+        self._untied = undo_ties(rows.block, rng)
         self._views: dict[bytes, Views] = {}
 
     def with_count(self, n_clusters: int) -> list[Fit]:
@@ -69,10 +72,10 @@ class Search:
         if background_is_group(fits[0]):
             gaussian = replace(base, student=False, remoteness=REMOTE)
             fits = self._explore(n_clusters, gaussian)
+        if n_clusters > 1 and self.family.noise:
+            fits = ranked(fits + self._with_cluster_from_noise(fits[0]))
         if n_clusters > 1 and self.family.n_directions is not None:
             fits = ranked(fits + self._without_irrelevant_columns(fits[0]))
-        if n_clusters > 1 and self.family.noise:
-            fits = ranked(fits + self._with_background_as_cluster(fits[0]))
         return fits
 
     def _explore(
@@ -113,23 +116,29 @@ class Search:
         """Search again in the columns that show any sign of structure."""
         rows = self.rows
         inliers = self._views_of(None, np.ones(len(rows), bool)).masks[0]
-        relevant = promising_columns(rows.block.Z, rows.counts, inliers)
+        relevant = promising_columns(self._untied, rows.counts, inliers)
+        # A small cluster is not among the inliers, so ask the clusters found so far as well.
+        relevant |= separating_columns(best.moments, best.mixture.n_clusters)
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
             return []
         base = replace(structure_of(best), relevant=relevant)
         return self._explore(best.mixture.n_clusters, base, hint=best)
 
-    def _with_background_as_cluster(self, best: Fit) -> list[Fit]:
-        """If the background is as large as a cluster, try it as one in place of each other."""
-        q, counts = best.mixture.n_clusters, best.moments.counts
-        if counts[-1] < min(counts[:q].min(), counts.sum() / 4):
+    def _with_cluster_from_noise(self, best: Fit) -> list[Fit]:
+        """Try a large background, or a group hidden in it, in place of each cluster in turn."""
+        q, counts, members = best.mixture.n_clusters, best.moments.counts, self._memberships(best)
+        newcomers = [members[-1]] if counts[-1] >= min(*counts[:q], counts.sum() / 4) else []
+        if len(missed := missed_group(self.rows, best.mixture, self.rng)):
+            newcomers.append(np.isin(np.arange(len(self.rows)), missed))
+        starts = []
+        for newcomer, j in product(newcomers, range(q)):
+            start, others = members * (1 - newcomer), np.flatnonzero(np.arange(q) != j)
+            start[others[(members[others] @ members[j]).argmax()]] += start[j]
+            start[j], start[-1] = newcomer, start[-1] + 0.01
+            starts.append(start)
+        if not starts:
             return []
-        memberships = np.repeat(self._memberships(best)[None], q, axis=0)
-        for j, members in enumerate(memberships):
-            others = np.flatnonzero(np.arange(q) != j)
-            members[others[(members[others] @ members[j]).argmax()]] += members[j]
-            members[j], members[-1] = members[-1], 0.01
-        return self._race(memberships, structure_of(best))
+        return self._race(np.array(starts), structure_of(best))
 
     def _with_clump(self, best: Fit) -> list[Fit]:
         """If the smallest cluster could be a clump, search again with it among the noise."""
@@ -147,7 +156,7 @@ class Search:
         key = relevant.tobytes() + outside.tobytes()
         if key not in self._views:
             self._views[key] = Views(
-                self.rows.block.Z[relevant],
+                self._untied[relevant],
                 self.rows.counts * outside,
                 self.rng,
                 robust=self.family.noise,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skposs._data.block import Block
 from skposs._mixture.kmeans import kmeans
 from skposs._subspace.inliers import evenly_drawn, nested_inliers, whiten
 from skposs._subspace.pursuit import pursue
@@ -54,6 +55,13 @@ class Views:
             views.append((scores[: 4 * n_clusters], mask))
             views.append((scores[:n_clusters] / spreads[:n_clusters, None], mask))
         return views
+
+
+def undo_ties(block: Block, rng: np.random.Generator) -> Array:
+    """Spread tied values over the intervals they stand for; ties look like perfect clusters."""
+    if block.blur is None:
+        return block.Z
+    return block.Z + np.sqrt(3 * block.blur) * rng.uniform(-1, 1, block.Z.shape)
 
 
 def distinct(memberships: Array, weights: Array, most: int) -> list[int]:
