@@ -55,9 +55,9 @@ class UnivariateMixture:
     def log_mass_below(self, depths: Array) -> Array:
         """Return the log-probability of lying deeper than each of `depths`."""
         far = np.full((1, len(depths)), np.inf)
-        valleys = np.concatenate([-far, self._crossings(depths), far]).reshape(-1, 2, len(depths))
+        ends = np.concatenate([-far, self._crossings(depths), far])
         total = np.full(len(depths), -np.inf)
-        for left, right in valleys:
+        for left, right in zip(ends[::2], ends[1::2], strict=True):  # the valleys
             low, high = ((end - self.means[:, None]) / self.stds[:, None] for end in (left, right))
             # Mirrored into the left tail, where the distribution function keeps its digits.
             outer, inner = log_ndtr(np.minimum(low, -high)), log_ndtr(np.minimum(high, -low))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,6 +38,8 @@ from skposs.distributions import Distribution, Trapezoid
 SHARED_METHODS = {"tolerance", "predictive", "conformal"}
 # Taken off the log-possibility of a row that breaks an exact relation among the columns.
 BREACH_PENALTY = 100.0
+# More gross errors than this are likelier to be a group that the model lacks.
+MOST_ERRORS = 1 / 3
 
 Calibrated = Scored | Conformal | Featurewise
 
@@ -100,14 +103,24 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             rows = training_rows(X, weights, blur_ties=self._blurs_ties or self.robust)
             self._check_rows(rows)
             if self.robust:
-                given = rows_of(X)(X, replace(rows.columns, ties=None), n_jobs=self.n_jobs)
-                gross = gathered(given.map(self._gross_error_test(rows)))
-                self._set_aside = np.flatnonzero(gross)
-                if gross.any():
-                    weights = ~gross * (1.0 if weights is None else weights)
+                weights = self._without_gross_errors(X, weights, rows)
                 rows = training_rows(X, weights, blur_ties=self._blurs_ties)
             self._fit_rows(rows)
         return self
+
+    def _without_gross_errors(self, X: Table, weights: Array | None, rows: Rows) -> Array | None:
+        """Note the gross errors among the user's rows, and return weights that leave them out."""
+        given = rows_of(X)(X, replace(rows.columns, ties=None), n_jobs=self.n_jobs)
+        gross = gathered(given.map(self._gross_error_test(rows)))
+        self._set_aside = np.flatnonzero(gross)
+        share = np.average(gross, weights=weights)
+        if share > MOST_ERRORS:
+            warnings.warn(
+                f"robust=True set {share:.0%} of the rows aside (see support_), and rows like them "
+                "will alarm. If they are a healthy group, use PossibilisticGMM with robust=False.",
+                stacklevel=3,
+            )
+        return ~gross * (1.0 if weights is None else weights) if share else weights
 
     def _fit_rows(self, rows: Rows) -> None:
         conformal = self.method == "conformal"
