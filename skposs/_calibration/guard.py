@@ -6,18 +6,21 @@ import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
 from skposs._calibration.estimate import Estimate
+from skposs._calibration.misfit import MOST_TESTED_ROWS
 from skposs._calibration.ranks import score_at_rank, top_excess, weight_at_least
 from skposs._typing import Array
 
 # A heavy tail is hard to detect and cheap to allow for, so it fades in between these p-values.
-TAIL_EVIDENCE = (0.4, 0.15)
-# A confidence margin on the ranks widens every cut, so it waits for these.
-MARGIN_EVIDENCE = (0.04, 0.005)
+# Past `WEAK_TEST_ROWS` rows the tests gain power, and both shrink with the root of the rows.
+TAIL_EVIDENCE = (0.5, 0.25)
+WEAK_TEST_ROWS = 200
+# Rates above `TAIL_RATE` are dear to widen, and less sensitive to misfit: they wait for these.
+BODY_EVIDENCE = (0.03, 0.005)
+TAIL_RATE = 0.03
 # Components that share this much of their rows describe a shape, not groups. Such a fit absorbs
 # the evidence against it and says little about its own tails.
 OVERLAP = (0.005, 0.03)
-# The quantile of a rank's uncertainty that is used without a margin; and about its mean.
-BARE_LEVEL = 0.4
+# The quantile of the last rank's uncertainty that is about its mean.
 AVERAGE_LEVEL = 0.65
 # Standard errors added for the many inner ranks, whose bounds must all hold at once.
 JOINT_MARGIN = 0.6
@@ -30,17 +33,19 @@ UNSEEN_REACH = 12.0
 
 @dataclass(frozen=True)
 class Doubt:
-    """How far, from 0 to 1, the ranks' tail and their confidence margin replace the model."""
+    """How far, from 0 to 1, the ranks replace the model at small rates and at large ones."""
 
     tail: float = 1.0
-    margin: float = 1.0
+    body: float = 1.0
 
     @classmethod
     def about(cls, estimate: Estimate, log_p_value: float) -> "Doubt":
         """Weigh the tests of misfit and the overlap of the components."""
         overlap = _ramp(1 - estimate.purity.min(), *OVERLAP)
-        tail, margin = (_ramp(log_p_value, *np.log(p)) for p in (TAIL_EVIDENCE, MARGIN_EVIDENCE))
-        return cls(max(tail, overlap), max(margin, overlap))
+        power = np.log(np.clip(estimate.total, WEAK_TEST_ROWS, MOST_TESTED_ROWS) / WEAK_TEST_ROWS)
+        tail = _ramp(log_p_value + power / 2, *np.log(TAIL_EVIDENCE))
+        body = _ramp(log_p_value, *np.log(BODY_EVIDENCE))
+        return cls(max(tail, overlap), max(body, overlap))
 
 
 def guarded(
@@ -48,12 +53,12 @@ def guarded(
 ) -> Array:
     """Raise the `model`'s log-possibility on `grid` towards what held-out `scores` support."""
     wanted = ndtri(confidence or AVERAGE_LEVEL)
-    bare = min(wanted, ndtri(BARE_LEVEL))
     n, counts = weights.sum(), weight_at_least(weights)
     # The probability beyond the i-th largest of n scores is Beta(i, n + 1 - i), for any rows.
     joint = wanted + (JOINT_MARGIN * (1 - 1 / np.sqrt(counts + 1e-9)).clip(0) if confidence else 0)
-    bounds = betaincinv(counts, n + 1 - counts, ndtr(bare + doubt.margin * (joint - bare)))
-    ranked = np.interp(grid, scores, np.log(np.maximum(bounds, 1e-300)), left=0)
+    bounds = betaincinv(counts, n + 1 - counts, ndtr(joint))
+    bounds = bounds.clip(1e-300, TAIL_RATE ** (1 - doubt.body))
+    ranked = np.interp(grid, scores, np.log(bounds))
     # Past the last whole row a power law takes over.
     last = max(score_at_rank(scores, weights, 1), 1e-9)
     index = _tail_index(scores, weights, wanted)
