@@ -1,6 +1,6 @@
 """Possibilistic and robust Gaussian mixtures for scikit-learn."""
 
-from skposs import datasets, distributions, metrics
+from skposs import datasets, distributions, metrics, plot
 from skposs._pipeline import predict_possibility, predict_set
 from skposs._possibilistic import PossibilisticGaussian, PossibilisticGMM
 from skposs._projected import RobustProjectedGMM, RobustProjectedGMMClassifier
@@ -13,6 +13,7 @@ __all__ = [
     "datasets",
     "distributions",
     "metrics",
+    "plot",
     "predict_possibility",
     "predict_set",
 ]

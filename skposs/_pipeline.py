@@ -9,11 +9,11 @@ from skposs._typing import Table
 
 
 def unwrap(model: Any, X: Table) -> tuple[Any, Table]:
-    """Return the estimator inside any pipelines and searches, and X as it reaches it."""
+    """Return the estimator inside any pipelines and searches, and X, if any, as it gets there."""
     check_is_fitted(model)
     if isinstance(model, Pipeline):
         transformers = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-        for transformer in transformers:
+        for transformer in transformers if X is not None else ():
             X = transformer.transform(X)
         return unwrap(model[-1], X)
     if hasattr(model, "cv_results_"):

@@ -1,13 +1,13 @@
 """Measures for alarms, sets and cluster probabilities, and scorers that work on pipelines."""
 
 from functools import partial
-from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn.utils import check_array, check_consistent_length, check_scalar
+from sklearn.utils import check_array, check_consistent_length
 
 from skposs._data.labels import check_labels, is_unlabeled
+from skposs._data.validation import check_alpha
 from skposs._pipeline import predict_possibility, predict_set, unwrap
 from skposs._posteriors import match_clusters, posterior_distance
 from skposs._typing import Array, Table
@@ -55,7 +55,7 @@ def false_alarm_rate(possibility: Table, alpha: float = 0.1, *, sample_weight: A
     >>> false_alarm_rate([0.9, 0.4, 0.02, 0.3], alpha=0.05)
     0.25
     """
-    check_scalar(alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
+    check_alpha(alpha)
     possibility = check_array(possibility, ensure_2d=False, input_name="possibility")
     if possibility.ndim != 1 or possibility.min() < 0 or possibility.max() > 1:
         raise ValueError(

@@ -3,7 +3,7 @@
 Every model is fitted in these coordinates, which is why no answer depends on a column's units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,11 @@ class Columns:
     def log_jacobian(self) -> float:
         """What turns a log-density in working coordinates into one in the user's units."""
         return -float(np.log(self.scale[self.kept]).sum())
+
+    @property
+    def exact(self) -> "Columns":
+        """These coordinates for new rows, which are scored at their own values, tied or not."""
+        return replace(self, ties=None)
 
     def standardize(self, X: Array) -> Array:
         """Map rows (m, p) to (1 + d, m): a row of ones, then the working coordinates."""

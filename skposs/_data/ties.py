@@ -57,8 +57,8 @@ def find_ties(Z: Array, weights: Array) -> Ties | None:
 
 
 def _pile_width(values: Array, counts: Array, pile: int) -> float:
-    """Return the span of the nearest other rows that weigh as much as the pile."""
+    """Return the span of the nearest other rows that weigh half as much as the pile."""
     nearest = np.argsort(np.abs(values - values[pile]).round(9), kind="stable")[1:]
     mass = np.cumsum(counts[nearest])
-    enough = np.searchsorted(mass, min(counts[pile], mass[-1] / 2))
+    enough = np.searchsorted(mass, min(counts[pile], mass[-1]) / 2)
     return float(np.ptp(values[nearest[: enough + 1]]))

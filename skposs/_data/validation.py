@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def check_table(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
         return as_row_chunks(X, partial(_check_values, names=feature_names(estimator)))
     try:
         array = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+        if array.dtype.kind == "O":  # a list that holds None, or a frame of mixed types
+            array = array.astype(float)
     except (TypeError, ValueError):
         _refuse_text_columns(X)
         raise
@@ -87,6 +90,12 @@ def check_weights(sample_weight: Any, n_rows: int, *, training: bool = True) -> 
     return weights
 
 
+def check_alpha(alpha: float) -> None:
+    """Refuse a rate outside (0, 1)."""
+    if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
+        raise ValueError(f"alpha is a rate and must lie in (0, 1), got {alpha!r}.")
+
+
 def as_generator(random_state: Any) -> np.random.Generator:
     """Return a generator seeded from scikit-learn's kind of `random_state`."""
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
@@ -98,8 +107,6 @@ def feature_names(estimator: BaseEstimator) -> Sequence[Any]:
 
 
 def _check_values(X: Array, names: Sequence[Any]) -> Array:
-    if X.dtype.kind == "O":  # a list that holds None
-        X = X.astype(float)
     if X.dtype.kind not in "fiub":
         raise ValueError(f"X holds {X.dtype} values, not numbers. Convert them to numbers first.")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -132,6 +139,7 @@ def _refuse_text_columns(X: Table) -> None:
 def _holds_numbers(column: Any) -> bool:
     try:
         values = check_array(column, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0)
+        values = values.astype(float) if values.dtype.kind == "O" else values
     except (TypeError, ValueError):
         return False
     return values.dtype.kind in "fiub"

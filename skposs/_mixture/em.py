@@ -8,6 +8,7 @@ import numpy as np
 from skposs._data.rows import Rows
 from skposs._mixture.model import Batched, Mixture
 from skposs._mixture.moments import Moments, expect
+from skposs._mixture.noise import shape_parameters
 from skposs._typing import Array
 
 
@@ -34,9 +35,10 @@ class Fit(Batched):
     m_step: MStep
 
     @property
-    def n_parameters(self) -> float:
-        """The number of free parameters."""
-        return self.m_step.n_parameters(self.mixture.n_clusters, self.mixture.n_features)
+    def n_parameters(self) -> Array:
+        """(...): the number of free parameters."""
+        q, d = self.mixture.n_clusters, self.mixture.n_features
+        return self.m_step.n_parameters(q, d) + shape_parameters(self.moments.counts[..., q:], d)
 
     @property
     def bic(self) -> Array:
@@ -44,7 +46,7 @@ class Fit(Batched):
         return bic(self.log_likelihood, self.n_parameters, self.n_rows)
 
 
-def bic(log_likelihood: Array | float, n_parameters: float, n_rows: float) -> Array:
+def bic(log_likelihood: Array | float, n_parameters: Array | float, n_rows: float) -> Array:
     """Return the Bayesian information criterion."""
     return n_parameters * np.log(n_rows) - 2 * log_likelihood
 

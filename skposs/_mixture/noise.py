@@ -38,6 +38,15 @@ def clump_covariances(counts: Array, covariances: Array, within: Array) -> Array
     return _shaped_like(within[..., None, :, :], covariances, counts, CLUMP_FLOOR)
 
 
+def shape_parameters(counts: Array, d: int) -> Array:
+    """Return the effective number of parameters in the shapes of noise with `counts` (..., c)."""
+    return (_trust(counts, d) ** 2).sum(axis=-1) * (d * (d + 1) / 2 - 1)
+
+
+def _trust(count: Array, d: int) -> Array:
+    return np.maximum(count - SHAPELESS * d, 0) / (count + 2 * d)
+
+
 def _shaped_like(reference: Array, scatter: Array, count: Array, floor: float) -> Array:
     """Pull `scatter` towards the shape of `reference`, and keep it above `floor` times that."""
     whitener, d = whitening(reference), reference.shape[-1]
@@ -52,6 +61,5 @@ def _shaped_like(reference: Array, scatter: Array, count: Array, floor: float) -
 
 def _steadied(ratios: Array, count: Array, floor: float) -> Array:
     """Pull variance ratios (..., d) towards their mean, the more the fewer rows they rest on."""
-    d = ratios.shape[-1]
-    trust = (np.maximum(count - SHAPELESS * d, 0) / (count + 2 * d))[..., None]
+    trust = _trust(count, ratios.shape[-1])[..., None]
     return np.maximum(trust * ratios + (1 - trust) * ratios.mean(axis=-1, keepdims=True), floor)

@@ -28,6 +28,7 @@ class Structure:
     covariance_type: str = "full"  # or "tied", "diag"
     n_directions: int | None = None  # the clusters differ in a subspace of this size
     relevant: Array | None = None  # (d,) bool; other columns are independent and shared
+    uncorrelated: bool = False  # over all clusters, columns have no correlation; needs a subspace
     pooling: float = 0.0  # pulls covariances together by pooling * (size + 2) made-up rows
     shrinkage: float = 0.0  # the share of each covariance given to a common diagonal
     ridge: float = 1e-6  # of each column's variance, so that it has no units
@@ -65,7 +66,9 @@ class Structure:
         """Count the free parameters."""
         d = self.n_relevant(n_features)
         size, others = min(self.n_directions or d, d), n_clusters - 1
-        count = 2 * n_features + d * (d - 1) / 2 + others  # one Gaussian, and the weights
+        count = 2.0 * n_features + others  # the columns' means and variances, and the weights
+        if not self.uncorrelated:
+            count += d * (d - 1) / 2
         if self.covariance_type == "tied":
             size = min(size, others)
         elif self.covariance_type == "full":
@@ -98,7 +101,7 @@ class Structure:
         size = min(self.n_directions or d, d)
         diagonal = self.covariance_type == "diag"
         projected = self.n_directions is not None and q > 1
-        projected &= diagonal or size < (min(d, q - 1) if tied else d)
+        projected &= diagonal or self.uncorrelated or size < (min(d, q - 1) if tied else d)
         if diagonal and not projected:
             covariances = diagonals(covariances)[..., None] * np.eye(offsets.shape[-1])
         covariances = self._regularize(own_shares, covariances)
@@ -110,7 +113,15 @@ class Structure:
             within = inverse(average(shares, inverse(steadied)))
             covariances = _blend(covariances, within, counts, self.pooling * (size + 2))
         if projected:
-            offsets, covariances = project(offsets, covariances, within, total, size, diagonal)
+            offsets, covariances = project(
+                offsets,
+                covariances,
+                within,
+                total,
+                size,
+                diagonal=diagonal,
+                uncorrelated=self.uncorrelated,
+            )
         return center, offsets, covariances, within, total
 
     def _regularize(self, shares: Array, covariances: Array) -> Array:

@@ -20,25 +20,39 @@ def discriminant_basis(within: Array, total: Array) -> tuple[Array, Array]:
 
 
 def project(
-    offsets: Array, covariances: Array, within: Array, total: Array, size: int, diagonal: bool
+    offsets: Array,
+    covariances: Array,
+    within: Array,
+    total: Array,
+    size: int,
+    *,
+    diagonal: bool,
+    uncorrelated: bool,
 ) -> tuple[Array, Array]:
     """Keep the clusters' differences along the first `size` directions and pool the rest.
 
     `offsets` (..., k, d) are the means less their average. They and `covariances` (..., k, d, d)
-    come back in the full space, so that likelihoods of different sizes compare.
+    come back in the full space, so that likelihoods of different sizes compare. If `uncorrelated`,
+    the rest is what a diagonal `total` would leave.
     """
     within = within.copy()
     diagonals(within)[...] += 1e-13 * diagonals(total)  # larger ratios would drown the small ones
     directions, ratios = discriminant_basis(within, total)
-    loadings = directions @ within  # the dual basis: a row is its coordinates times these
-    forward, back = directions[..., None, :size, :], loadings[..., None, :size, :]
+    forward = directions[..., :size, :]
+    # A row is its coordinates times `back`, plus a residual whose covariance is rest' rest.
+    if uncorrelated:
+        variances = diagonals(total)[..., None, :]
+        back = np.linalg.solve(forward * variances @ transposed(forward), forward * variances)
+        rest = (np.eye(total.shape[-1]) - transposed(forward) @ back) * transposed(variances) ** 0.5
+    else:
+        loadings = directions @ within
+        back, rest = loadings[..., :size, :], (loadings * ratios[..., None] ** 0.5)[..., size:, :]
+    offsets = offsets @ transposed(forward) @ back
+    forward, back, rest = (matrix[..., None, :, :] for matrix in (forward, back, rest))
     inside = forward @ covariances @ transposed(forward)
     if diagonal:
         inside = diagonals(inside)[..., None] * np.eye(size)
-    rest = loadings[..., size:, :]
-    shared = transposed(rest * ratios[..., size:, None]) @ rest
-    offsets = offsets @ transposed(directions[..., :size, :]) @ loadings[..., :size, :]
-    return offsets, transposed(back) @ inside @ back + shared[..., None, :, :]
+    return offsets, transposed(back) @ inside @ back + transposed(rest) @ rest
 
 
 def summarize(mixture: Mixture) -> tuple[Array, Array, Array]:

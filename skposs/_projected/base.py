@@ -91,7 +91,7 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         center, directions = separating_directions(mixture, self.n_directions_)
         if structure.relevant is not None:
             directions *= structure.relevant
-        self._columns, self._mixture = columns, mixture
+        self._columns, self._mixture = columns.exact, mixture
         self._projection = np.column_stack([-directions @ center, directions])
         self.center_ = columns.user_points(center)
         self.components_ = columns.user_directions(directions)

@@ -6,13 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_scalar
 
 from skposs._base import COUNT_OR_AUTO, Interval, StrOptions
 from skposs._data.block import Block
 from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.labels import check_labels, encode_labels, is_unlabeled
-from skposs._data.validation import as_generator, check_size, check_table, check_weights
+from skposs._data.validation import (
+    as_generator,
+    check_alpha,
+    check_size,
+    check_table,
+    check_weights,
+)
 from skposs._projected.base import ProjectedMixture
 from skposs._supervised.fit import fit_classifier
 from skposs._supervised.rule import ClassRule
@@ -196,7 +201,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
             self._rule, self._ranks, self.selection_results_ = found.rule, found.ranks, found.table
             self.n_components_ = np.bincount(found.rule.owners)
             self.shrinkage_ = float(found.table["shrinkage"][0])
-            given = rows_of(X)(X, rows.columns, labels=codes, n_jobs=self.n_jobs)
+            given = rows_of(X)(X, self._columns, labels=codes, n_jobs=self.n_jobs)
             self.outlier_proba_, self.label_error_proba_ = given.map(self._rule.doubts).T
         return self
 
@@ -282,7 +287,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
         ndarray of bool, of shape (n_samples, n_classes)
             Columns follow `classes_`. A row of False means "none of these".
         """
-        check_scalar(alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_alpha(alpha)
         return self.predict_possibility(X) >= alpha
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:

@@ -1,5 +1,6 @@
 """The clusterer."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -12,6 +13,7 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.dask_rows import rows_of
 from skposs._data.rows import Rows
+from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_size, check_table, check_weights
 from skposs._mixture.em import bic
 from skposs._mixture.model import Mixture, normalize
@@ -178,8 +180,8 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
                 tol=self.tol,
             )
             self._store(fit, rows.columns, _canonical_order(fit.mixture, rows, rng))
-            self.n_clusters_, self._n_parameters = fit.mixture.n_clusters, fit.n_parameters
-            self.labels_ = self._label(rows_of(X)(X, rows.columns, n_jobs=self.n_jobs))
+            self.n_clusters_, self._n_parameters = fit.mixture.n_clusters, float(fit.n_parameters)
+            self.labels_ = self._label(rows_of(X)(X, self._columns, n_jobs=self.n_jobs))
         return self
 
     def predict(self, X: Table) -> Table:
@@ -285,6 +287,7 @@ def _cluster_proba(mixture: Mixture, block: Block) -> Array:
 def _canonical_order(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Array:
     """Order clusters by their means; those that win no row go last, so labels have no gaps."""
     q = mixture.n_clusters
-    won = rows.sample(20_000, rng).map(partial(_labels, mixture, rows.columns))
+    sample = replace(rows.sample(MERGED_ROWS, rng), columns=rows.columns.exact)
+    won = sample.map(partial(_labels, mixture, rows.columns))
     empty = ~np.isin(np.arange(q), won) & (mixture.weights[:q] * rows.total < 100)
     return np.lexsort([*mixture.means[:q].T[::-1].round(6), empty])

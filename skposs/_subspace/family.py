@@ -52,6 +52,15 @@ class Family:
             members += [replace(base, covariance_type=kind, n_directions=size) for size in sizes]
         return members
 
+    def without_correlations(
+        self, member: Structure, n_clusters: int, n_features: int
+    ) -> Structure:
+        """Return `member` for columns that are uncorrelated overall, if it has a subspace."""
+        size = subspace_size(member, n_clusters, n_features)
+        if self.n_directions is None or size == member.n_relevant(n_features):
+            return member
+        return replace(member, n_directions=size, uncorrelated=True)
+
 
 def subspace_size(structure: Structure, n_clusters: int, n_features: int) -> int:
     """Return the number of directions in which the clusters of this structure can differ."""

@@ -1,9 +1,10 @@
-"""Columns that show no sign of having to do with the clusters."""
+"""What a model need not pay for: irrelevant columns, and correlations that are not there."""
 
 import numpy as np
 from scipy.special import chdtri, ndtr
 from scipy.stats import rankdata
 
+from skposs._mixture.linalg import average
 from skposs._mixture.moments import Moments
 from skposs._subspace.inliers import evenly_drawn
 from skposs._typing import Array
@@ -34,6 +35,23 @@ def separating_columns(moments: Moments, n_clusters: int) -> Array:
     counts, means = moments.counts[:n_clusters], moments.means[:n_clusters]
     within = counts @ moments.covariances[:n_clusters].diagonal(0, 1, 2) / counts.sum()
     return np.ptp(means, axis=0) > PLAINLY_APART * np.sqrt(within)
+
+
+def looks_uncorrelated(moments: Moments, n_clusters: int, relevant: Array | None) -> bool:
+    """Tell whether BIC prefers no correlations among the clustered rows, as after whitening."""
+    counts, means = moments.counts[:n_clusters], moments.means[:n_clusters]
+    n = counts.sum()
+    offsets = means - counts @ means / n
+    total = average(
+        counts / n, moments.covariances[:n_clusters] + offsets[:, None] * offsets[..., None]
+    )
+    if relevant is not None:
+        total = total[np.ix_(relevant, relevant)]
+    d = len(total)
+    if n < 2 * d or total.diagonal().min() <= 0:
+        return False
+    loss = np.log(total.diagonal()).sum() - np.linalg.slogdet(total)[1]
+    return bool(n * loss < d * (d - 1) / 2 * np.log(n))
 
 
 def _standardized(Z: Array) -> Array:

@@ -12,7 +12,7 @@ from skposs._mixture.moments import Moments, moments_of
 from skposs._mixture.structure import Structure, structure_of
 from skposs._subspace.family import Family
 from skposs._subspace.groups import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
-from skposs._subspace.screening import promising_columns, separating_columns
+from skposs._subspace.screening import looks_uncorrelated, promising_columns, separating_columns
 from skposs._subspace.starts import Views, distinct, undo_ties
 from skposs._typing import Array
 
@@ -95,6 +95,7 @@ class Search:
 
     def _race(self, memberships: Array, base: Structure) -> list[Fit]:
         """Try every start with the scouts, then every structure from where they led."""
+        base = replace(base, uncorrelated=False)
         starts, leaders = moments_of(self.rows.block, memberships), []
         (n, d), k = (len(self.rows), self.rows.n_features), memberships.shape[1]
         affordable = max(SCOUTING_WORK // (k * d * d * (n + 10 * d)), FOLLOWED - 1)
@@ -105,7 +106,11 @@ class Search:
             followed = order[distinct(self._memberships(fit)[order], self.rows.counts, FOLLOWED)]
             leaders.append(_best(self._em(fit.moments[followed], scout, FOLLOWING)))
         seeds = _stacked([leader.moments for leader in leaders])
-        members = self.family.members(base, leaders[0].mixture.n_clusters, self.rows.n_features)
+        q = leaders[0].mixture.n_clusters
+        members = self.family.members(base, q, d)
+        if q > 1 and looks_uncorrelated(leaders[0].moments, q, base.relevant):
+            # Or a diagonal model would win by its cheapness alone, whatever its clusters.
+            members = [self.family.without_correlations(member, q, d) for member in members]
         fits = ranked([_best(self._em(seeds, member, COMPARING)) for member in members])
         for i, fit in enumerate(fits[:FINALISTS]):
             if not fit.converged and fit.bic < fits[0].bic + WITHIN_REACH * self.rows.total:

@@ -66,7 +66,9 @@ def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, t
     The moments bound each structure's gain from below, so comparing needs no pass.
     """
     current, q, d = structure_of(fit), fit.mixture.n_clusters, rows.n_features
-    bases = [current] if current.relevant is None else [current, replace(current, relevant=None)]
+    bases = [
+        replace(current, uncorrelated=False, relevant=mask) for mask in (current.relevant, None)
+    ]
     best = min(
         [current, *(member for base in bases for member in family.members(base, q, d))],
         key=lambda structure: round(

@@ -44,7 +44,8 @@ class Folds:
         self.training = replace(rows, weights=rows.counts * (fold != np.arange(FOLDS + 1)[:, None]))
         self.weights = rows.counts * (fold >= 0)
         self._positions = [np.flatnonzero(fold == i) for i in range(FOLDS)]
-        self._held = [rows.take(index) for index in self._positions]
+        exact = replace(rows, columns=rows.columns.exact)
+        self._held = [exact.take(index) for index in self._positions]
         self._scored = np.flatnonzero((fold >= 0) & (labels >= 0))
         self._labels = labels[self._scored]
         self._unlabelled_share = rows.counts[labels < 0].sum() / rows.total

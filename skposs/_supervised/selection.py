@@ -66,6 +66,7 @@ class Selection:
             SHRINKAGES[self.scarce and self.wide :] if shrinkage is None else (shrinkage,)
         )
         self.n_classes = len(folds.frequencies)
+        self.start = labelled_start(rows, folds.training, self.n_classes, family.noise)
         self.candidates: list[Candidate] = []
 
     def run(self, n_components: int | None, label_noise: bool) -> Candidate:
@@ -107,7 +108,7 @@ class Selection:
 
     def _one_for_each_class(self, flip_rate: float) -> Candidate:
         owners = np.arange(self.n_classes)
-        start = labelled_start(self.rows, self.folds.training, self.n_classes, self.family.noise)
+        start = self.start
         main = self._main_structures()
         scout = replace(main[0], shrinkage=self.shrinkages[-2:][0])
         if not self.wide:
@@ -122,7 +123,7 @@ class Selection:
     def _several_for_each_class(self, single: Candidate, parts: Array) -> list[Candidate]:
         owners, structures = np.repeat(np.arange(self.n_classes), parts), self._main_structures()
         scout = replace(single.structure, n_directions=structures[0].n_directions)
-        start = split_classes(single.moments, parts)
+        start = split_classes(self.start, parts)  # one Gaussian for a class may have led EM astray
         return self._refit(start, scout, structures, owners, single.flip_rate)
 
     def _main_structures(self) -> list[Structure]:

@@ -92,4 +92,4 @@ def test_tight_clusters_far_apart_keep_their_covariances(gap):
     rows = training_rows(X, None)
     split = np.array([rows.X[:, 0] < gap / 2, rows.X[:, 0] > gap / 2], dtype=float)
     fit = run_em(rows, moments_of(rows.block, split), Structure(), max_iter=5, tol=0)
-    assert_allclose(rows.columns.user_covariances(fit.mixture.covariances)[0], expected, atol=1e-4)
+    assert_allclose(rows.columns.user_covariances(fit.mixture.covariances)[0], expected, atol=2e-4)

@@ -1,0 +1,172 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_score, train_test_split
+
+from skposs import RobustProjectedGMMClassifier
+
+
+def fit(X, y, **parameters):
+    return RobustProjectedGMMClassifier(random_state=0, **parameters).fit(X, y)
+
+
+def test_junk_and_wrong_labels_are_discounted_and_reported():
+    X, test, y, truth = train_test_split(*load_wine(return_X_y=True), random_state=0)
+    rng, wrong = np.random.default_rng(0), np.arange(len(y) + 13) < 13
+    y[:13] = (y[:13] + rng.integers(1, 3, 13)) % 3
+    junk = X.mean(axis=0) + np.ptp(X, axis=0) * rng.uniform(-1.5, 1.5, (13, 13))
+    model = fit(np.vstack([X, junk]), np.r_[y, rng.integers(3, size=13)])
+    assert model.score(test, truth) > 0.95
+    assert_array_equal(model.outlier_proba_ > 0.5, wrong[::-1])
+    assert np.sum((model.label_error_proba_ > 0.5) != wrong) <= 3
+
+
+def test_trusting_options_report_no_doubt():
+    X, y = load_iris(return_X_y=True)
+    y[0] = 2
+    model = fit(X, y, noise=False, label_noise=False)
+    assert model.outlier_proba_.max() == 0
+    assert model.label_error_proba_.max() < 1e-9
+
+
+def test_digits():
+    X, test, y, truth = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    assert fit(X, y).score(test, truth) >= 0.975
+
+
+def test_wide_data_matches_shrinkage_lda():
+    rng, y = np.random.default_rng(0), np.arange(1080) % 2
+    X = rng.standard_normal((1080, 120)) + rng.standard_normal((1080, 3)) @ rng.random((3, 120))
+    X += rng.normal(0, 0.3, (2, 120))[y]
+    model = fit(X[:80], y[:80])
+    peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(X[:80], y[:80])
+    assert model.score(X[80:], y[80:]) > peer.score(X[80:], y[80:]) - 0.02
+    assert model.predict_noise_proba(X[80:]).mean() < 0.02
+
+
+def test_a_class_of_two_groups_gets_two_gaussians(groups):
+    X, group = groups([60, 60, 60, 60])
+    model = fit(X, group % 2)
+    assert model.n_components_.min() >= 2
+    assert model.score(X, group % 2) > 0.98
+
+
+@pytest.mark.parametrize("covariance_type", ["tied", "full", "diag"])
+@pytest.mark.parametrize("size", [1, 2, None])
+def test_fixed_parameters_are_obeyed(covariance_type, size):
+    X, y = load_iris(return_X_y=True)
+    fixed = {"n_directions": size, "covariance_type": covariance_type, "shrinkage": 0.1}
+    model = fit(X, y, n_components=2, **fixed)
+    assert (model.covariance_type_, model.shrinkage_) == (covariance_type, 0.1)
+    assert_array_equal(model.n_components_, 2)
+    assert model.transform(X).shape == (150, size or 4)
+    assert np.linalg.matrix_rank(model.means_ - model.center_, tol=1e-6) == (size or 4)
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.7, 0.2, 0.1)])
+def test_random_labels_give_the_frequencies(shares):
+    excess = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = rng.standard_normal((2200, 8)), rng.choice(len(shares), 2200, p=shares)
+        prior = np.tile(np.bincount(y[:200]) / 200, (2000, 1))
+        proba = fit(X[:200], y[:200]).predict_proba(X[200:])
+        excess.append(log_loss(y[200:], proba) - log_loss(y[200:], prior))
+    assert np.mean(excess) < 0.02
+
+
+def test_probabilities_are_calibrated_and_respect_frequencies(groups):
+    X, y = groups([1600, 400], gap=2)
+    model = fit(X, y)
+    truth = 1 / (1 + 4 * np.exp(2 - 2 * X[:, 0]))
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.025
+    assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("gap", [1.5, 8])
+@pytest.mark.parametrize("alpha", [0.05, 0.2])
+def test_sets_cover_every_class(groups, gap, alpha):
+    test, truth = groups([1500, 1500, 1500], gap=gap, seed=99)
+    rates = []
+    for seed in range(5):
+        sets = fit(*groups([200, 100, 50], gap=gap, seed=seed)).predict_set(test, alpha)
+        rates.append([sets[truth == j, j].mean() for j in range(3)])
+        assert sets.sum(axis=1).mean() < (1.02 if gap == 8 else 2.4)
+    assert np.mean(rates, axis=0).min() > 1 - alpha - 0.015
+
+
+def test_sets_cover_a_diffuse_class(groups):
+    (X, y), (test, truth) = groups([200, 100], d=8), groups([500, 500], d=8, seed=1)
+    for rows, labels in [(X, y), (test, truth)]:
+        rows[labels == 1, 1:] *= np.resize([1, 1, 8], (np.sum(labels), 1))
+    assert fit(X, y).predict_set(test[truth == 1], 0.05)[:, 1].mean() > 0.92
+
+
+def test_an_unseen_class_off_the_subspace_gets_the_empty_set(groups):
+    X, y = groups([100, 100])
+    model, unseen = fit(X, y, n_directions=1), X[:100] + np.array([0, 9, 0])
+    assert not model.predict_set(unseen, 0.05).any()
+    assert model.predict_proba([[0, 1e6, 0]]).max() < 0.7
+
+
+def test_unlabelled_rows_help_and_are_not_scored(groups):
+    X, y = groups([150, 150], d=10, gap=5)
+    partly = np.where(np.arange(300) % 30, -1, y)
+    model = fit(X, partly, unlabeled=-1)
+    assert model.score(X, y) > max(0.98, fit(X[partly >= 0], y[partly >= 0]).score(X, y))
+    assert model.label_error_proba_[partly < 0].max() == 0
+    assert cross_val_score(model, X, partly).mean() >= 0.9
+    assert_array_equal(fit(X, partly).classes_, [-1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("labels", "unlabeled"),
+    [
+        (np.array(["no", "yes", "?"]), "?"),
+        (np.array(["no", "yes", -1], dtype=object), -1),
+        (np.array([0.0, 1.0, np.nan]), np.nan),
+        (pd.Series(["no", "yes", None], dtype="category"), np.nan),
+        (pd.Series([False, True, pd.NA], dtype="boolean"), np.nan),
+        (pd.Series([3, 8, pd.NA], dtype="Int64"), np.nan),
+    ],
+)
+def test_kinds_of_label(groups, labels, unlabeled):
+    X, y = groups(gap=10)
+    given = labels.take(np.where(np.arange(120) % 2, y, 2))
+    model = fit(X, given, unlabeled=unlabeled)
+    assert list(model.predict(X)) == list(labels.take(y))
+    assert model.score(X, given) == 1
+
+
+def test_a_class_with_one_row(groups):
+    X, y = groups([40, 40, 1])
+    model = fit(X, y)
+    assert model.predict(X[-1:]) == 2
+    assert model.predict_set(X[-1:] + 1)[0, 2]
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (None, "use RobustProjectedGMM"),
+        (np.zeros(120), "1 class"),
+        (np.r_[np.nan, np.arange(119) % 2], "unlabeled=np.nan"),
+        (np.array(["a", 1] * 60, dtype=object), "mixes text and numbers"),
+        (np.linspace(0, 1, 120), "continuous"),
+    ],
+)
+def test_bad_labels(groups, y, message):
+    with pytest.raises(ValueError, match=message):
+        fit(groups()[0], y)
+
+
+@pytest.mark.parametrize("alpha", [0, 1, np.nan])
+def test_bad_alpha(groups, alpha):
+    X, y = groups()
+    with pytest.raises(ValueError, match="alpha"):
+        fit(X, y).predict_set(X, alpha)

@@ -1,0 +1,176 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.datasets import load_iris, load_wine
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+
+from skposs import RobustProjectedGMM
+from skposs.datasets import make_contaminated_mixture
+from skposs.metrics import posterior_error
+
+
+def recovery(X, y):
+    """Return the adjusted Rand index on the rows that y covers; a row called noise is lost."""
+    labels = RobustProjectedGMM(y.max() + 1, random_state=0).fit_predict(X)
+    return adjusted_rand_score(y, labels[: len(y)])
+
+
+@pytest.mark.parametrize(
+    ("options", "limit"),
+    [
+        ({"noise_level": 0.2}, 0.008),
+        ({"noise": "twin"}, 0.012),
+        ({"n_features": 20, "hide": True}, 0.02),
+    ],
+)
+def test_posteriors_on_the_papers_model(options, limit):
+    errors = []
+    for seed in range(4):
+        X, y, truth = make_contaminated_mixture(return_posterior=True, random_state=seed, **options)
+        found = RobustProjectedGMM(3, random_state=0).fit(X).predict_proba(X)
+        errors.append(posterior_error(truth[y >= 0], found[y >= 0]))
+    assert np.mean(errors) < limit
+
+
+@pytest.mark.parametrize(("bend", "size"), [(0, 1), (2, 2)])
+def test_finds_everything_with_nothing_given(bend, size):
+    X, y = make_contaminated_mixture(bend=bend, hide=True, random_state=1)
+    model = RobustProjectedGMM(random_state=0).fit(X)
+    assert (model.n_clusters_, model.n_directions_) == (3, size)
+    assert np.mean((model.labels_ < 0) != (y < 0)) < 0.01
+    assert model.noise_weight_ == pytest.approx(np.mean(y < 0), abs=0.01)
+    table = pd.DataFrame(model.selection_results_)
+    assert table.bic.idxmin() == 0
+    assert table.bic[0] == pytest.approx(model.bic(X), abs=1)
+    assert set(table.n_clusters) >= {1, 2, 3, 4}
+
+
+def test_one_gaussian_is_one_cluster(groups):
+    assert RobustProjectedGMM(random_state=0).fit(groups([300], d=5)[0]).n_clusters_ == 1
+
+
+def test_bootstrap_prefers_the_true_size_to_too_small_a_one():
+    X, _ = make_contaminated_mixture(bend=-2, hide=True, random_state=0)
+    model = RobustProjectedGMM(3, selection="bootstrap", n_bootstrap=3, random_state=0).fit(X)
+    table = model.selection_results_
+    assert list(table["n_directions"]) == [1, 2, 3, None]
+    assert table["posterior_error"][0] > table["posterior_error"][1]
+    assert model.n_directions_ == 2
+
+
+@pytest.mark.parametrize("covariance_type", ["tied", "full", "diag"])
+@pytest.mark.parametrize("size", [1, 2])
+def test_posteriors_depend_on_the_subspace_alone(covariance_type, size):
+    X = load_iris().data
+    model = RobustProjectedGMM(
+        3, n_directions=size, covariance_type=covariance_type, noise=False, random_state=0
+    ).fit(X)
+    assert_allclose(model.transform(X), (X - model.center_) @ model.components_.T, atol=1e-9)
+    off = np.linalg.svd(model.components_)[2][size:].sum(axis=0)
+    assert_allclose(model.predict_proba(X + 0.3 * off), model.predict_proba(X), atol=1e-4)
+    parts = zip(model.weights_, model.means_, model.covariances_, strict=True)
+    density = sum(w * stats.multivariate_normal(mean, cov).pdf(X) for w, mean, cov in parts)
+    assert_allclose(model.score_samples(X), np.log(density), atol=1e-6)
+
+
+def test_without_noise_or_projection_it_is_a_plain_mixture(groups):
+    X = groups([150, 100], gap=4)[0]
+    options = {"covariance_type": "tied", "tol": 1e-10, "random_state": 0}
+    model = RobustProjectedGMM(2, n_directions=None, noise=False, **options).fit(X)
+    peer = GaussianMixture(2, **options).fit(X)
+    assert_allclose(model.score_samples(X), peer.score_samples(X), atol=1e-3)
+    assert model.bic(X) == pytest.approx(peer.bic(X))
+    assert (model.n_directions_, model.predict_noise_proba(1e3 * X).max()) == (3, 0)
+
+
+def test_numbering_does_not_depend_on_the_seed(groups):
+    X, y = groups([50, 50, 50], gap=10)
+    for seed in range(4):
+        model = RobustProjectedGMM(3, random_state=seed)
+        assert_array_equal(model.fit_predict(X), y)
+        assert_array_equal(model.predict(X), y)
+
+
+def test_real_table_with_outliers_and_irrelevant_columns():
+    X, y = load_wine(return_X_y=True)
+    rng = np.random.default_rng(0)
+    X = np.vstack([X, X.mean(axis=0) + np.ptp(X, axis=0) * rng.uniform(-1.5, 1.5, (18, 13))])
+    assert recovery(np.hstack([X, rng.standard_normal((len(X), 10))]), y) > 0.8
+
+
+@pytest.mark.parametrize(
+    "outliers",
+    [
+        lambda rng: rng.normal(30, 3, (8, 3)),
+        lambda rng: rng.normal(0, 1e4, (7, 3)),
+        lambda rng: rng.normal([3, 9, 0], 0.1, (25, 3)),
+        lambda rng: np.full((15, 3), -20.0),
+        lambda rng: rng.normal([3, -9999, 0], [3, 0, 1], (12, 3)),
+        lambda rng: np.full((1, 3), 1e300),
+    ],
+    ids=["handful", "scattered", "clump", "repeated row", "sentinel", "overflow"],
+)
+def test_outliers_take_no_cluster(groups, outliers):
+    X, y = groups([100, 100], gap=6)
+    bad = outliers(np.random.default_rng(0))
+    model = RobustProjectedGMM(2, random_state=0).fit(np.vstack([X, bad]))
+    assert adjusted_rand_score(y, model.predict(X)) > 0.93
+    assert_array_equal(model.predict(bad), -1)
+
+
+@pytest.mark.parametrize(
+    "tie",
+    [
+        lambda X: np.maximum(X[:, 1] + 0.4, 0),
+        lambda X: np.exp(X[:, 1] / 2) * (X[:, 2] < 0.5),
+        lambda X: (0.6 * X[:, 1]).round(),
+        lambda X: X[:, 1] > 0,
+        lambda X: X[:, 0] + X[:, 3],
+    ],
+    ids=["floor", "exact zeros", "scores", "binary", "rounded total"],
+)
+def test_ties_make_no_cluster(groups, tie):
+    X, y = groups([150, 150], d=4, gap=6)
+    assert recovery(np.column_stack([X[:, [0, 3]], tie(X)]).round(1), y) > 0.9
+
+
+@pytest.mark.parametrize("smallest", [100, 20])
+def test_a_small_real_cluster_is_not_noise(groups, smallest):
+    X, y = groups([320, 150, smallest], gap=12)
+    X[:160, 1] += 4
+    assert recovery(X, y) > 0.97
+
+
+def test_a_small_cluster_among_outliers_is_found(groups):
+    X, y = groups([150, 150, 15], d=5)
+    X[y == 2] += [-10, 0, 0, 0, 12]
+    assert recovery(np.vstack([X, np.random.default_rng(0).normal(0, 25, (35, 5))]), y) > 0.97
+
+
+def test_a_concentric_diffuse_group_is_not_noise(groups):
+    X, y = groups([200, 150], d=5, gap=0)
+    X[y == 1] *= 5
+    assert recovery(X, y) > 0.9
+
+
+def test_a_diffuse_group_beside_a_curved_one_is_not_noise():
+    rng = np.random.default_rng(0)
+    waves = np.cos(rng.uniform(0, 0.5, (220, 1)) * np.arange(1, 21))
+    curved = waves + 0.03 * rng.standard_normal((220, 20)) / rng.uniform(0.1, 1, (220, 1))
+    X = np.vstack([curved, rng.uniform(-1, 1, (130, 20))])
+    assert recovery(X, np.repeat([0, 1], [220, 130])) > 0.7
+
+
+def test_more_columns_than_rows():
+    rng, y = np.random.default_rng(0), np.arange(120) % 3
+    X = rng.standard_normal((3, 80))[y] + rng.standard_normal((120, 80))
+    model = RobustProjectedGMM(3, random_state=0).fit(X[:60])
+    assert adjusted_rand_score(y[60:], model.predict(X[60:])) > 0.9
+
+
+def test_too_many_directions(groups):
+    with pytest.raises(ValueError, match="n_directions=4 is more than the 3 feature"):
+        RobustProjectedGMM(n_directions=4).fit(groups()[0])

@@ -1,0 +1,130 @@
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks as checks
+
+import skposs
+from skposs import (
+    PossibilisticGaussian,
+    PossibilisticGMM,
+    RobustProjectedGMM,
+    RobustProjectedGMMClassifier,
+)
+
+FOLDS = KFold(3, shuffle=True, random_state=0)
+
+
+@checks.parametrize_with_checks(
+    [
+        PossibilisticGaussian(),
+        PossibilisticGaussian(method="predictive"),
+        PossibilisticGaussian(method="conformal"),
+        # The checks want an alarm among clean rows, which the paper's wide methods rarely give.
+        PossibilisticGaussian(method="box", alpha=0.5),
+        PossibilisticGaussian(robust=True),
+        PossibilisticGMM(),
+        PossibilisticGMM(method="predictive"),
+        PossibilisticGMM(method="conformal"),
+        PossibilisticGMM(method="trapezoid", alpha=0.8),
+        RobustProjectedGMM(),
+        RobustProjectedGMM(selection="bootstrap", n_bootstrap=1),
+        RobustProjectedGMM(n_directions=None, noise=False),
+        RobustProjectedGMMClassifier(),
+        RobustProjectedGMMClassifier(n_directions=1, noise=False, label_noise=False),
+    ]
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_checks_that_check_estimator_omits(estimator):
+    name = type(estimator).__name__
+    checks.check_dataframe_column_names_consistency(name, estimator)
+    checks.check_param_validation(name, estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("kind", [RobustProjectedGMM, RobustProjectedGMMClassifier])
+@pytest.mark.parametrize(
+    "check",
+    [
+        checks.check_get_feature_names_out_error,
+        checks.check_transformer_get_feature_names_out,
+        checks.check_transformer_get_feature_names_out_pandas,
+        checks.check_set_output_transform,
+        checks.check_set_output_transform_pandas,
+        checks.check_global_output_transform_pandas,
+        checks.check_set_output_transform_polars,
+        checks.check_global_set_output_transform_polars,
+    ],
+)
+def test_transformer_checks_that_check_estimator_omits(kind, check):
+    check(kind.__name__, kind())
+
+
+def test_pipeline_cross_validation_clone_and_pickle(estimator, groups):
+    X, y = groups()
+    pipeline = make_pipeline(StandardScaler(), estimator)
+    assert np.isfinite(cross_val_score(pipeline, X, y, cv=FOLDS, error_score="raise")).all()
+    expected = clone(estimator).fit(X, y).predict(X)
+    assert_array_equal(pickle.loads(pickle.dumps(pipeline.fit(X, y))).predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (PossibilisticGMM(random_state=0), "n_components"),
+        (RobustProjectedGMM(random_state=0), "n_clusters"),
+    ],
+)
+def test_search_without_labels_finds_the_groups(model, name, groups):
+    search = GridSearchCV(model, {name: [1, 2, 3]}, cv=FOLDS).fit(groups([70, 70, 70])[0])
+    assert search.best_params_ == {name: 3}
+
+
+def test_search_without_labels_sets_gross_errors_aside(groups):
+    X = groups([120])[0]
+    X[0] = 500
+    clean_tests = [(np.arange(80), np.arange(80, 120))]
+    search = GridSearchCV(PossibilisticGaussian(), {"robust": [False, True]}, cv=clean_tests)
+    assert search.fit(X).best_params_ == {"robust": True}
+
+
+def test_sample_weight_is_routed(estimator, groups):
+    X, y = groups()
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    expected = clone(estimator).fit(X, y, sample_weight=weights).means_
+    with sklearn.config_context(enable_metadata_routing=True):
+        estimator.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        search = GridSearchCV(make_pipeline(estimator), {}, cv=FOLDS, error_score="raise")
+        search.fit(X, y, sample_weight=weights)
+    assert_allclose(search.best_estimator_[-1].means_, expected)
+    assert not np.allclose(clone(estimator).fit(X, y).means_, expected)
+
+
+def test_helpers_reach_through_nested_pipelines_and_searches(groups):
+    X, y = groups()
+    inner = make_pipeline("passthrough", RobustProjectedGMMClassifier(random_state=0))
+    grid = {"robustprojectedgmmclassifier__covariance_type": ["tied", "full"]}
+    model = make_pipeline(StandardScaler(), GridSearchCV(inner, grid, cv=FOLDS))
+    with pytest.raises(NotFittedError):
+        skposs.predict_set(model, X)
+    best, scaled = model.fit(X, y)[-1].best_estimator_[-1], model[0].transform(X)
+    assert_array_equal(skposs.predict_possibility(model, X), best.predict_possibility(scaled))
+    assert_array_equal(skposs.predict_set(model, X, 0.3), best.predict_set(scaled, 0.3))
+
+
+def test_helpers_name_what_is_missing(groups):
+    X = groups()[0]
+    with pytest.raises(TypeError, match="ends in PossibilisticGaussian, which has no predict_set"):
+        skposs.predict_set(make_pipeline(PossibilisticGaussian()).fit(X), X)
+    with pytest.raises(ValueError, match="refit=True"):
+        skposs.predict_possibility(GridSearchCV(PossibilisticGaussian(), {}, refit=False).fit(X), X)
