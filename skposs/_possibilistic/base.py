@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
@@ -29,15 +28,18 @@ from skposs._mixture.em import bic
 from skposs._mixture.linalg import diagonals
 from skposs._mixture.moments import total_log_density
 from skposs._mixture.structure import Structure
-from skposs._possibilistic.explain import conditional_log_possibility, readable
+from skposs._possibilistic.explain import (
+    explain_alone,
+    explain_given_others,
+    framed_like,
+    log_breaches,
+)
 from skposs._possibilistic.featurewise import Featurewise
 from skposs._possibilistic.marginals import Marginals, summarize_columns
 from skposs._typing import Array, Table
 from skposs.distributions import Distribution, Trapezoid
 
 SHARED_METHODS = {"tolerance", "predictive", "conformal"}
-# Taken off the log-possibility of a row that breaks an exact relation among the columns.
-BREACH_PENALTY = 100.0
 # More gross errors than this are likelier to be a group that the model lacks.
 MOST_ERRORS = 1 / 3
 
@@ -304,11 +306,11 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         """
         rows = self._rows(X)
         if conditional:
-            explain = partial(_explain_given_others, self._estimate, self._columns)
+            explain = partial(explain_given_others, self._estimate, self._columns)
         else:
             marginals = {j: self.marginal(j) for j in self._varying}
-            explain = partial(_explain_alone, marginals, self._columns)
-        return _framed_like(X, rows.map(explain))
+            explain = partial(explain_alone, marginals, self._columns)
+        return framed_like(X, rows.map(explain))
 
     def marginal(self, feature: int | str = 0) -> Distribution:
         """Return one feature's possibility distribution, which keeps the same promise.
@@ -365,41 +367,11 @@ def _log_possibility(
 ) -> Array:
     out = calibrated(block)
     if len(columns.redundant):
-        out += _log_breaches(columns, block).min(axis=0)
+        out += log_breaches(columns, block).min(axis=0)
         if isinstance(calibrated, Conformal):
             out = calibrated.floored(out)
     return finish(out)
 
 
-def _log_breaches(columns: Columns, block: Block) -> Array:
-    breaches = columns.breaches(block.X)
-    return np.where(breaches > 0, -BREACH_PENALTY - np.log1p(breaches), 0.0)
-
-
 def _alarms(offset: float, log_possibility: Array) -> Array:
     return np.where(log_possibility < offset, -1, 1)
-
-
-def _explain_given_others(estimate: Estimate, columns: Columns, block: Block) -> Array:
-    out = np.empty(block.X.shape[::-1])
-    out[columns.kept] = conditional_log_possibility(estimate, block)
-    out[columns.redundant] = _log_breaches(columns, block)
-    return readable(out.T)
-
-
-def _explain_alone(marginals: dict[int, Distribution], columns: Columns, block: Block) -> Array:
-    out = np.empty(block.X.shape[::-1])
-    out[columns.redundant] = _log_breaches(columns, block)  # stays for the constant columns
-    for j, marginal in marginals.items():
-        out[j] = marginal.log_possibility(block.X[:, j])
-    return readable(out.T)
-
-
-def _framed_like(X: Table, values: Array) -> Table:
-    """Give `values` the labels of X, if that is a pandas or polars frame."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(X, pandas.DataFrame):
-        return pandas.DataFrame(values, index=X.index, columns=X.columns)
-    if polars and isinstance(X, polars.DataFrame):
-        return polars.DataFrame(values, schema=X.columns, orient="row")
-    return values

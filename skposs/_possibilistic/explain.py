@@ -1,15 +1,55 @@
-"""Each value's possibility given the rest of its row."""
+"""The possibility of each single value, which names the cause of an alarm."""
+
+import sys
 
 import numpy as np
 
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.tails import chi_curve
 from skposs._data.block import Block
+from skposs._data.columns import Columns
 from skposs._mixture.model import log_sum
-from skposs._typing import Array
+from skposs._typing import Array, Table
+from skposs.distributions import Distribution
+
+# Taken off the log-possibility of a row that breaks an exact relation among the columns.
+BREACH_PENALTY = 100.0
 
 
-def conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
+def explain_given_others(estimate: Estimate, columns: Columns, block: Block) -> Array:
+    """Return (m, p): each value's possibility given the rest of its row."""
+    out = np.empty(block.X.shape[::-1])
+    out[columns.kept] = _conditional_log_possibility(estimate, block)
+    out[columns.redundant] = log_breaches(columns, block)
+    return _readable(out.T)
+
+
+def explain_alone(marginals: dict[int, Distribution], columns: Columns, block: Block) -> Array:
+    """Return (m, p): each value's possibility under its own column's distribution."""
+    out = np.empty(block.X.shape[::-1])
+    out[columns.redundant] = log_breaches(columns, block)  # stays for the constant columns
+    for j, marginal in marginals.items():
+        out[j] = marginal.log_possibility(block.X[:, j])
+    return _readable(out.T)
+
+
+def framed_like(X: Table, values: Array) -> Table:
+    """Give `values` the labels of X, if that is a pandas or polars frame."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(X, pandas.DataFrame):
+        return pandas.DataFrame(values, index=X.index, columns=X.columns)
+    if polars and isinstance(X, polars.DataFrame):
+        return polars.DataFrame(values, schema=X.columns, orient="row")
+    return values
+
+
+def log_breaches(columns: Columns, block: Block) -> Array:
+    """Return the log-possibility (p - d, m) of the columns that the others determine."""
+    breaches = columns.breaches(block.X)
+    return np.where(breaches > 0, -BREACH_PENALTY - np.log1p(breaches), 0.0)
+
+
+def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
     """Return (d, m). Along one feature a mixture is again a mixture, in one variable.
 
     The result adds up the components' Student tails beyond the points where each, alone, falls to
@@ -35,7 +75,7 @@ def conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
     return np.minimum(out, 0)
 
 
-def readable(log_possibility: Array) -> Array:
+def _readable(log_possibility: Array) -> Array:
     """Exponentiate, squeezing what would underflow so that the lowest value stays the lowest."""
     excess = np.maximum(-600 - log_possibility, 0)
     return np.exp(np.maximum(log_possibility, -600) - np.log1p(excess) / 4)
