@@ -165,7 +165,7 @@ def subspace(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> 
         frame = np.transpose([_padded_grid(column, 2, 0.25) for column in framed.T])
         ax.scatter(*points[outlier].clip(*frame).T, s=24, color="k", marker="x", label="outlier")
     ax.set(xlabel="direction 1", ylabel="row" if flat else "direction 2")
-    ax.legend()
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))  # inside, its markers would pass for rows
     return ax
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from skposs._data.rows import Rows
 from skposs._mixture.model import Batched, Mixture
 from skposs._mixture.moments import Moments, expect
-from skposs._mixture.noise import shape_parameters
 from skposs._typing import Array
 
 
@@ -18,7 +17,7 @@ class MStep(Protocol):
     def __call__(self, moments: Moments) -> Mixture:
         """Return the member that fits these moments."""
 
-    def n_parameters(self, n_clusters: int, n_features: int) -> float:
+    def n_parameters(self, n_clusters: int, n_features: int, noise_counts: Array) -> Array:
         """Count a member's free parameters."""
 
 
@@ -38,7 +37,7 @@ class Fit(Batched):
     def n_parameters(self) -> Array:
         """(...): the number of free parameters."""
         q, d = self.mixture.n_clusters, self.mixture.n_features
-        return self.m_step.n_parameters(q, d) + shape_parameters(self.moments.counts[..., q:], d)
+        return self.m_step.n_parameters(q, d, self.moments.counts[..., q:])
 
     @property
     def bic(self) -> Array:

@@ -8,7 +8,13 @@ from skposs._mixture.em import Fit
 from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
 from skposs._mixture.model import Mixture
 from skposs._mixture.moments import Moments
-from skposs._mixture.noise import NOISE_DOF, NOISE_SHARE, background_covariance, clump_covariances
+from skposs._mixture.noise import (
+    NOISE_DOF,
+    NOISE_SHARE,
+    background_covariance,
+    clump_covariances,
+    shape_parameters,
+)
 from skposs._mixture.subspace import project
 from skposs._typing import Array
 
@@ -16,6 +22,7 @@ from skposs._typing import Array
 GAUSSIAN_DOF = 1e6
 # Keeps an empty component, or one on identical rows, positive definite.
 SMALLEST_VARIANCE = 1e-24
+NO_COUNTS = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +69,10 @@ class Structure:
             self._label_probs(moments, q),
         )
 
-    def n_parameters(self, n_clusters: int, n_features: int) -> float:
-        """Count the free parameters."""
+    def n_parameters(
+        self, n_clusters: int, n_features: int, noise_counts: Array = NO_COUNTS
+    ) -> Array:
+        """Count the free parameters; those of the noise's shapes grow with its counts (..., c)."""
         d = self.n_relevant(n_features)
         size, others = min(self.n_directions or d, d), n_clusters - 1
         count = 2.0 * n_features + others  # the columns' means and variances, and the weights
@@ -78,7 +87,8 @@ class Structure:
         if others:
             count += others * size + size * (d - size)  # the means, and the subspace itself
         # The background has a weight and a breadth; a clump has a mean as well.
-        return count + self.student + 2 * self.n_noise + max(self.n_noise - 1, 0) * n_features
+        count += self.student + 2 * self.n_noise + max(self.n_noise - 1, 0) * n_features
+        return count + shape_parameters(noise_counts, d)
 
     def n_relevant(self, n_features: int) -> int:
         """Count the columns in which clusters may differ."""

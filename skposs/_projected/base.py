@@ -99,10 +99,10 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         self.means_ = columns.user_points(mixture.means[:q])
         self.covariances_ = columns.user_covariances(mixture.covariances[:q])
         self.covariance_type_ = structure.covariance_type
-        self.dof_ = float(fit.moments.dof if mixture.dof is None else mixture.dof[0])
-        self.dof_ = self.dof_ if structure.student else np.inf
+        self.dof_ = (
+            np.inf if mixture.dof is None or not structure.student else float(mixture.dof[0])
+        )
         self.noise_weight_ = float(mixture.weights[q:].sum())
-        self._report_convergence(fit)
 
     @property
     def _n_features_out(self) -> int:

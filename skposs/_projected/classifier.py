@@ -203,6 +203,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
             self.shrinkage_ = float(found.table["shrinkage"][0])
             given = rows_of(X)(X, self._columns, labels=codes, n_jobs=self.n_jobs)
             self.outlier_proba_, self.label_error_proba_ = given.map(self._rule.doubts).T
+            self._report_convergence(found.fit)
         return self
 
     def predict(self, X: Table) -> Table:

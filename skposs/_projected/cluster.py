@@ -182,6 +182,7 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
             self._store(fit, rows.columns, _canonical_order(fit.mixture, rows, rng))
             self.n_clusters_, self._n_parameters = fit.mixture.n_clusters, float(fit.n_parameters)
             self.labels_ = self._label(rows_of(X)(X, self._columns, n_jobs=self.n_jobs))
+            self._report_convergence(fit)
         return self
 
     def predict(self, X: Table) -> Table:

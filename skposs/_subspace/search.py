@@ -165,7 +165,6 @@ class Search:
                 self.rows.counts * outside,
                 self.rng,
                 robust=self.family.noise,
-                pursuit=self.family.n_directions is not None,
             )
         return self._views[key]
 

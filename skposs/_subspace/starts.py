@@ -18,15 +18,13 @@ KMEANS_TRIES = 3
 class Views:
     """Ways to look at the rows Z (d, n); made once and used for any number of clusters."""
 
-    def __init__(
-        self, Z: Array, weights: Array, rng: np.random.Generator, *, robust: bool, pursuit: bool
-    ):
+    def __init__(self, Z: Array, weights: Array, rng: np.random.Generator, *, robust: bool):
         self.Z, self.weights, self.rng = Z, weights, rng
         self.masks = nested_inliers(Z, weights) if robust else [weights > 0]
         self.axes = [_principal_axes(Z, weights * mask) for mask in self.masks]
         self.pursued: list[Array] = []
         bulk = weights * self.masks[0]
-        if pursuit and 1 < len(Z) < np.count_nonzero(bulk) / 2:
+        if 1 < len(Z) < np.count_nonzero(bulk) / 2:
             self.white = whiten(Z, bulk)
             sample = self.white[:, evenly_drawn(bulk, PURSUED_ROWS)]
             self.pursued = pursue(sample, MOST_DIRECTIONS, rng)
