@@ -276,7 +276,7 @@ def mixture_transform(weights: ArrayLike, means: ArrayLike, stds: ArrayLike) -> 
     >>> [(round(low, 1), round(high, 1)) for low, high in pi.cut(0.05)]
     [(-3.8, -0.1), (1.7, 6.3)]
     >>> round(pi.necessity(-4, 7), 2), round(pi.possibility(low=7), 2)
-    (0.98, 0.02)
+    (0.97, 0.02)
     """
     return MixtureTransform(_checked_mixture(weights, means, stds))
 

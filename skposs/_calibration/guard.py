@@ -17,6 +17,8 @@ WEAK_TEST_ROWS = 200
 # Rates above `TAIL_RATE` are dear to widen, and less sensitive to misfit: they wait for these.
 BODY_EVIDENCE = (0.03, 0.005)
 TAIL_RATE = 0.03
+# No alarm is set at rates above this, so those are cheap to widen too.
+CORE_SHARE = 0.3
 # Components that share this much of their rows describe a shape, not groups. Such a fit absorbs
 # the evidence against it and says little about its own tails.
 OVERLAP = (0.005, 0.03)
@@ -33,7 +35,7 @@ UNSEEN_REACH = 12.0
 
 @dataclass(frozen=True)
 class Doubt:
-    """How far, from 0 to 1, the ranks replace the model at small rates and at large ones."""
+    """How far, from 0 to 1, the ranks replace the model at extreme rates and at the usual ones."""
 
     tail: float = 1.0
     body: float = 1.0
@@ -57,7 +59,9 @@ def guarded(
     # The probability beyond the i-th largest of n scores is Beta(i, n + 1 - i), for any rows.
     joint = wanted + (JOINT_MARGIN * (1 - 1 / np.sqrt(counts + 1e-9)).clip(0) if confidence else 0)
     bounds = betaincinv(counts, n + 1 - counts, ndtr(joint))
-    bounds = bounds.clip(1e-300, TAIL_RATE ** (1 - doubt.body))
+    bounds = bounds.clip(
+        1e-300, np.where(counts > CORE_SHARE * n, 1, TAIL_RATE ** (1 - doubt.body))
+    )
     ranked = np.interp(grid, scores, np.log(bounds))
     # Past the last whole row a power law takes over.
     last = max(score_at_rank(scores, weights, 1), 1e-9)

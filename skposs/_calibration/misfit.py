@@ -30,10 +30,11 @@ def log_misfit_p_value(
     n, shares = min(weights.sum(), MOST_TESTED_ROWS), weights / weights.sum()
     # Heavy tails: the second Laguerre polynomial, which for one Gaussian is its kurtosis.
     heavy = log_ndtr(-np.sqrt(n) * shares @ (log_tails**2 / 2 + 2 * log_tails + 1))
-    # Too few rows near the modes: Smirnov's one-sided test.
+    # Too few rows near the modes: Smirnov's one-sided test. Its exponent is 2 for a known model;
+    # a fitted one lies closer to its rows, and about 3 restores the level.
     tails = np.exp(expected(np.maximum(scores - SCORE_ERROR * (1 + scores), 0)))
     excess = (weight_at_least(shares) - tails).max()
-    hollow = -2 * n * max(excess, 0) ** 2
+    hollow = -3 * n * max(excess, 0) ** 2
     return float(min(heavy, hollow, _log_skewness_p_value(estimate, rows)))
 
 

@@ -17,14 +17,16 @@ from skposs._calibration.tails import log_hotelling_tail
 from skposs._calibration.tolerance import gaussian_tolerance, mixture_tolerance
 from skposs._data.block import Block
 from skposs._data.rows import Rows
+from skposs._data.training import MERGED_ROWS
 from skposs._records import saved_as
 from skposs._typing import Array
 
 # The score widens each component to this normal quantile of its need, so that a cut spends its
 # room where the doubt is. It is fixed, so that cuts are nested across confidence levels.
 SCORE_WIDENING = 1.5
-# Simulated points a component, for small and for large tables.
+# Simulated points a component: as a rule, and for a large table with a model of few means.
 POINTS = (1024, 4096)
+SMALL_MODEL = 64
 # The simulation is about as precise as this many rows for each point; no band may claim more.
 ROWS_PER_POINT = 8
 # Misfit is reported below this p-value, which about 3% of samples from the model reach.
@@ -66,7 +68,7 @@ def calibrate(
     if rows is None:
         return Scored(score, Curve(unit, promised)), False
 
-    scores, weights = collect_scores(rows, partial(score.held_out, estimate))
+    scores, weights = _held_out_scores(score, estimate, rows)
     log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected)), scores, weights)
     # Groups that were merged into one Gaussian are a misfit that needs no test.
     doubt = Doubt() if estimate.diagonal and k > 1 else Doubt.about(estimate, log_p)
@@ -74,6 +76,13 @@ def calibrate(
     if estimate.may_lack_a_group:
         promised = np.maximum(promised, room_for_unseen_group(grid, estimate.total, d, confidence))
     return Scored(score, Curve(unit, falling(promised))), bool(log_p < np.log(MISFIT_LEVEL))
+
+
+def _held_out_scores(score: Score, estimate: Estimate, rows: Rows) -> tuple[Array, Array]:
+    if len(rows) > MERGED_ROWS and isinstance(score, Depth):  # they will be binned anyway
+        score = Depth(replace(score.mixture, rough=True))
+        estimate = replace(estimate, mixture=replace(estimate.mixture, rough=True))
+    return collect_scores(rows, partial(score.held_out, estimate))
 
 
 def _featurewise_tails(
@@ -100,7 +109,8 @@ def _mixture_tails(
     grid: Array, estimate: Estimate, confidence: float | None
 ) -> tuple[Depth, Array, Array]:
     mixture, d = estimate.mixture, estimate.mixture.n_features
-    n_points = POINTS[bool(estimate.counts.max() > ROWS_PER_POINT * POINTS[0])]
+    many = estimate.counts.max() > ROWS_PER_POINT * POINTS[0] and mixture.means.size <= SMALL_MODEL
+    n_points = POINTS[bool(many)]
     rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
     widening = np.array([scale_quantiles(n, d, SCORE_WIDENING) for n in rows])[:, None]
     score = Depth(

@@ -1,7 +1,7 @@
 """Scores of strangeness, for new rows and for training rows as if they were new."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -38,7 +38,7 @@ class Depth:
     def held_out(self, estimate: Estimate, block: Block) -> Array:
         """Score training rows, each taken out of the estimate that this score widens."""
         if estimate.counts.min() > MANY_ROWS * (self.mixture.n_features + 1) ** 1.5:
-            return self._from_distances(self._rough.distances(block))
+            return self(block)
         widening = self.mixture.covariances[:, :1, 0] / estimate.mixture.covariances[:, :1, 0]
         distances = estimate.mixture.distances(block)
         counts, rows = estimate.counts[:, None], estimate.covariance_rows[:, None]
@@ -47,7 +47,7 @@ class Depth:
         removed = normalize(estimate.mixture.log_joint(distances))[0] * _one_copy(block)
         # These responsibilities are not quite EM's, so a row may seem to exceed the scatter.
         distances = _downdated(distances, removed, counts, rows, least_rest=1 / rows) / widening
-        distances -= 2 * np.log(np.maximum(1 - removed / counts, 1e-100))
+        distances -= 2 * np.log(np.maximum(1 - removed / counts, 1e-30))
         return self._from_distances(distances)
 
     @cached_property
@@ -55,10 +55,6 @@ class Depth:
         """(k, 1): each component's part in the sum of the peaks."""
         peaks = self.mixture.log_peaks
         return (peaks - np.logaddexp.reduce(peaks))[:, None]
-
-    @cached_property
-    def _rough(self) -> Mixture:
-        return replace(self.mixture, rough=True)
 
     def _from_distances(self, distances: Array) -> Array:
         distances -= 2 * self.log_peak_shares

@@ -22,6 +22,8 @@ TYPICAL_COMPONENTS = 8
 SEARCH_ROWS_PER_FEATURE = 25
 # Iterations that tell a good start from a bad one.
 TRIAL_ITERATIONS = 20
+# How much finer than `tol` a sample is fitted: as a rule, and as the one start for a large table.
+FINER_TOL = (10, 40)
 # "auto" stops after this many sizes in a row have failed to lower the BIC.
 PATIENCE = 2
 # A component that lowers the BIC by less than this may be an accident (Kass and Raftery).
@@ -100,7 +102,8 @@ class Search:
             # Nothing is left to compare, and iterations on a sample would only fit its noise.
             return run_em(rows, start[0], structure, max_iter=1, tol=self.tol)
         # EM crosses plateaus slowly, so it gets more patience where that is cheap.
-        tol = self.tol / 10 if is_cheap(rows.block.Z, k) else self.tol
+        tol = self.tol / FINER_TOL[self.rough and len(self.sizes) == 1]
+        tol = tol if is_cheap(rows.block.Z, k) else self.tol
         trials = min(TRIAL_ITERATIONS, self.max_iter) if len(members) > 1 else 1
         fits = run_em(rows, start, structure, max_iter=trials, tol=tol)
         # Equal fits differ by rounding alone, which must not choose between them.

@@ -11,6 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skposs import PossibilisticGaussian, PossibilisticGMM
 
+# These tables have two groups, of which a robust Gaussian rightly keeps one.
+pytestmark = pytest.mark.filterwarnings("ignore:robust=True set")
+
 METHODS = ["tolerance", "predictive", "conformal"]
 MODELS = [
     *(PossibilisticGaussian(method=method) for method in [*METHODS, "box"]),
