@@ -38,7 +38,7 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
         RobustProjectedGMM(selection="bootstrap", n_bootstrap=1),
         RobustProjectedGMM(n_directions=None, noise=False),
         RobustProjectedGMMClassifier(),
-        RobustProjectedGMMClassifier(n_directions=1, noise=False, label_noise=False),
+        RobustProjectedGMMClassifier(n_directions=2, noise=False, label_noise=False),
     ]
 )
 def test_scikit_learn_checks(estimator, check):
