@@ -13,6 +13,8 @@ from skposs._typing import Array
 # The tests see no more rows than this: with more, they would detect the simulation's own error.
 MOST_TESTED_ROWS = 20_000
 SKEWNESS_ROWS = 4096
+# Left out of a small mixture, no row scores as low as its mode, so higher tails are not tested.
+HIGHEST_TESTED = 0.7
 # Scores are binned and tails tabulated, so a score may look too high by this share of 1 + score.
 # Where the density is flat, that would pass for a misfit of many rows.
 SCORE_ERROR = 0.003
@@ -33,8 +35,8 @@ def log_misfit_p_value(
     # Too few rows near the modes: Smirnov's one-sided test. Its exponent is 2 for a known model;
     # a fitted one lies closer to its rows, and about 3 restores the level.
     tails = np.exp(expected(np.maximum(scores - SCORE_ERROR * (1 + scores), 0)))
-    excess = (weight_at_least(shares) - tails).max()
-    hollow = -3 * n * max(excess, 0) ** 2
+    excess = (weight_at_least(shares) - tails).max(initial=0, where=tails < HIGHEST_TESTED)
+    hollow = -3 * n * excess**2
     return float(min(heavy, hollow, _log_skewness_p_value(estimate, rows)))
 
 
