@@ -28,7 +28,7 @@ __all__ = [
 class Scorer(Protocol):
     """What ``scoring=`` takes."""
 
-    def __call__(self, model: Any, X: Table, y: Any = None) -> float:
+    def __call__(self, model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         """Return the score; higher is better."""
 
 
@@ -254,22 +254,28 @@ def set_size_scorer(alpha: float = 0.1) -> Scorer:
     return partial(_score_set_size, alpha=alpha)
 
 
-def _score_false_alarms(model: Any, X: Table, y: Any = None, *, alpha: float) -> float:
-    return -false_alarm_rate(predict_possibility(model, X), alpha)
+def _score_false_alarms(
+    model: Any, X: Table, y: Any = None, sample_weight: Any = None, *, alpha: float
+) -> float:
+    return -false_alarm_rate(predict_possibility(model, X), alpha, sample_weight=sample_weight)
 
 
-def _score_coverage(model: Any, X: Table, y: Any = None, *, alpha: float) -> float:
+def _score_coverage(
+    model: Any, X: Table, y: Any = None, sample_weight: Any = None, *, alpha: float
+) -> float:
     estimator, X = unwrap(model, X)
     if not hasattr(estimator, "predict_set"):
-        return coverage(predict_possibility(estimator, X), alpha)
+        return coverage(predict_possibility(estimator, X), alpha, sample_weight=sample_weight)
     sets = np.asarray(estimator.predict_set(X, alpha))
     y = check_labels(y, len(sets))
-    labelled = ~is_unlabeled(y, estimator.unlabeled)
-    return set_coverage(y[labelled], sets[labelled], estimator.classes_)
+    counts = ~is_unlabeled(y, estimator.unlabeled) * (1 if sample_weight is None else sample_weight)
+    return set_coverage(y, sets, estimator.classes_, sample_weight=counts)
 
 
-def _score_set_size(model: Any, X: Table, y: Any = None, *, alpha: float) -> float:
-    return -set_size(predict_set(model, X, alpha))
+def _score_set_size(
+    model: Any, X: Table, y: Any = None, sample_weight: Any = None, *, alpha: float
+) -> float:
+    return -set_size(predict_set(model, X, alpha), sample_weight=sample_weight)
 
 
 def _posteriors(true_posterior: Table, posterior: Table) -> tuple[Array, Array]:

@@ -116,7 +116,7 @@ def contours(
     heights = predict_possibility(model, grid).reshape(x.shape)
 
     ax = _axes(ax)
-    ax.scatter(*points.T, s=10, color=GREY, label="rows")
+    ax.scatter(points[:, 0], points[:, 1], s=10, color=GREY, label="rows")
     for level, color, style in zip(sorted(levels), cycle(COLORS), cycle(("-", "--", ":"))):
         ax.contour(x, y, heights, [level], colors=color, linestyles=style)
         ax.plot([], [], color=color, linestyle=style, label=f"possibility {level:g}")
@@ -159,11 +159,12 @@ def subspace(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> 
     ax = _axes(ax)
     for group, color, marker in zip(np.unique(groups[~outlier]), cycle(COLORS), cycle(MARKERS)):
         own = points[~outlier & (groups == group)]
-        ax.scatter(*own.T, s=16, color=color, marker=marker, label=f"{prefix}{group}")
+        ax.scatter(own[:, 0], own[:, 1], s=16, color=color, marker=marker, label=f"{prefix}{group}")
     if outlier.any():
         framed = points if outlier.all() else points[~outlier]
         frame = np.transpose([_padded_grid(column, 2, 0.25) for column in framed.T])
-        ax.scatter(*points[outlier].clip(*frame).T, s=24, color="k", marker="x", label="outlier")
+        across, up = points[outlier].clip(*frame).T
+        ax.scatter(across, up, s=24, color="k", marker="x", label="outlier")
     ax.set(xlabel="direction 1", ylabel="row" if flat else "direction 2")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))  # inside, its markers would pass for rows
     return ax

@@ -194,3 +194,10 @@ def test_a_missing_extra_is_named(groups, monkeypatch):
         PossibilisticGaussian(verbose=True).fit(groups()[0])
     with pytest.raises(ImportError, match="'plot' extra"):
         plot.alarm_rates([0.2, 0.5])
+
+
+def test_a_small_difference_of_large_columns_is_kept_beside_a_flag():
+    rng = np.random.default_rng(0)
+    start = 1.7e9 + rng.uniform(0, 86_400, 500)
+    X = np.column_stack([start, start + rng.normal(1, 0.3, 500), rng.integers(2, size=500)])
+    assert PossibilisticGaussian().fit(X).predict_possibility(X[:1] + np.array([0, 9, 0])) < 0.01

@@ -55,12 +55,13 @@ def split_rows(rows: Rows) -> tuple[Rows, Rows]:
     # comes from the values instead, in a way that their units and rounding do not change.
     values = rows.sample(256, np.random.default_rng(0)).block.Z
     rng = np.random.default_rng(int(1e4 * np.log1p(np.abs(values)).mean()))
-    counts, half = rows.counts, rows.total / 2
+    counts: Array | float = 1.0 if rows.weights is None else rows.weights
+    half = rows.total / 2
     while True:
-        held = rng.binomial(counts.astype(np.int64), 0.5).astype(float)
+        held: Array = rng.integers(2, size=len(rows), dtype=np.uint8).astype(np.float32)
         if rows.weights is not None:
-            held += counts % 1 * rng.integers(2, size=len(counts))
-        if 0 <= half - held.sum() < max(1, 2 * IMBALANCE * half):
+            held = held * (counts % 1) + rng.binomial(rows.weights.astype(np.int64), 0.5)
+        if 0 <= half - held.sum(dtype=float) < max(1, 2 * IMBALANCE * half):
             return _weighted(rows, counts - held), _weighted(rows, held)
 
 

@@ -26,6 +26,7 @@ class Ranks:
     tail_start: float = np.inf
     tail_weight: float = 1.0  # what decays past `tail_start`: the new row, and rows it replaces
     tail_scale: float = 1.0
+    tail_doubt: float = 0.0  # the relative variance of 1 / tail_scale; it makes the tail heavier
 
     @property
     def total(self) -> float:
@@ -38,7 +39,10 @@ class Ranks:
         out = np.asarray(np.log(weight + self.tail_weight))
         far = scores > self.tail_start
         if far.any():
-            tail = np.log(self.tail_weight) - (scores[far] - self.tail_start) / self.tail_scale
+            excess = (scores[far] - self.tail_start) / self.tail_scale
+            if self.tail_doubt:
+                excess = np.log1p(self.tail_doubt * excess) / self.tail_doubt
+            tail = np.log(self.tail_weight) - excess
             with np.errstate(divide="ignore"):
                 out[far] = np.logaddexp(np.log(weight[far]), tail)
         return np.minimum(out - np.log1p(self.total), 0.0)

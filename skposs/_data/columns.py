@@ -112,8 +112,8 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     scale[constant] = np.where(center == 0, 1.0, np.abs(center))[constant]
 
     with np.errstate(over="ignore"):
-        single = (values.astype(np.float32) == values).all(axis=1).any()
-    precision = np.finfo(np.float32 if single else float).eps
+        single = (values.astype(np.float32) == values).all(axis=1)
+    precision = np.where(single, np.finfo(np.float32).eps, np.finfo(float).eps)
     error = np.clip(2 * precision * (1 + np.abs(center) / scale), 1e-12, LOOSEST_RELATION)
 
     everything = np.arange(len(center))

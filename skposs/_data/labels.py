@@ -3,18 +3,22 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
+from sklearn.utils import column_or_1d, gen_batches
 
 from skposs._data.dask_rows import gathered
 from skposs._typing import Array
+
+BATCH = 2**16
 
 
 def check_labels(y: Any, n_rows: int) -> Array:
     """Return y as a vector with one label for each row."""
     y = gathered(y)
-    if hasattr(y, "isna") and y.ndim == 1 and y.isna().any():  # pandas has several kinds of empty
+    if hasattr(y, "isna") and np.any(y.isna()):  # pandas has several kinds of empty
         y = y.astype(object).where(y.notna(), np.nan)
-    y = np.asarray(y)
+    # NumPy would turn the NaN or the -1 in a list of text into more text.
+    mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
+    y = np.asarray(y, dtype=object if mixed else None)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -28,8 +32,7 @@ def is_unlabeled(y: Array, unlabeled: Any) -> Array:
         return np.zeros(len(y), bool)
     if unlabeled != unlabeled:
         return _is_empty(y)
-    # NumPy turns the -1 in ["a", -1] into text.
-    return y == (str(unlabeled) if y.dtype.kind == "U" else unlabeled)
+    return (y == unlabeled) | (y == str(unlabeled) if y.dtype.kind in "OU" else False)
 
 
 def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Array, Array]:
@@ -40,8 +43,10 @@ def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Arra
             "y has empty cells (NaN). Drop those rows, or pass unlabeled=np.nan to use them "
             "without a label."
         )
+    parts = list(gen_batches(len(y), BATCH))  # so that no temporary is as large as y
     try:
-        classes = np.unique(y[labelled if weights is None else labelled & (weights > 0)])
+        counted = labelled if weights is None else labelled & (weights > 0)
+        classes = np.unique(np.concatenate([np.unique(y[part][counted[part]]) for part in parts]))
     except TypeError:
         raise ValueError("y mixes text and numbers. Give every label the same type.") from None
     if classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
@@ -57,11 +62,10 @@ def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Arra
             f"y has {len(classes)} class among its labelled rows; at least 2 classes are needed. "
             "To model one class, use PossibilisticGMM."
         )
-    codes = np.full(len(y), -1, np.int32)
-    known = y[labelled]
-    found = np.searchsorted(classes, known).clip(max=len(classes) - 1).astype(np.int32)
-    found[classes[found] != known] = -1
-    codes[labelled] = found
+    codes = np.full(len(y), -1, np.int16 if len(classes) < 2**15 else int)
+    for part in parts:
+        known = y[part][counted[part]]
+        codes[part][counted[part]] = np.searchsorted(classes, known)
     return classes, codes
 
 

@@ -56,7 +56,7 @@ class Rows:
     @cached_property
     def total(self) -> float:
         """The number of rows that the weights stand for."""
-        return float(len(self) if self.weights is None else self.weights.sum(axis=-1).max())
+        return float(len(self) if self.weights is None else self.weights.sum(-1, float).max())
 
     @cached_property
     def block(self) -> Block:
@@ -139,7 +139,7 @@ def draw_rows(
     if weights is None:
         return np.sort(rng.choice(n, size, replace=False, shuffle=False)), None
     # One draw from each of `size` equal slices of the total weight.
-    mass = np.cumsum(weights)
+    mass = np.cumsum(weights, dtype=float)
     draws = (np.arange(size) + rng.random(size)) * (mass[-1] / size)
     index, counts = np.unique(np.searchsorted(mass, draws, "right"), return_counts=True)
     return index, counts * min(1.0, mass[-1] / size)

@@ -27,6 +27,11 @@ class Ties:
     pile_values: Array
     pile_variances: Array
 
+    @classmethod
+    def of_rounding(cls, rounding: Array) -> "Ties":
+        """Return ties with no piles."""
+        return cls(rounding, np.empty(0, int), np.empty(0), np.empty(0))
+
     def blur(self, Z: Array) -> Array:
         """Return the variance of each value of Z (d, m), broadcastable to its shape."""
         if not len(self.pile_columns):

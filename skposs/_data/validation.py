@@ -25,8 +25,8 @@ def check_table(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
     if reset and len(shape) == 2:
         check_size(shape[1])
     if is_dask(X):
-        if X.ndim != 2:
-            raise ValueError(f"Expected a 2D table of rows by columns, got {X.ndim}D.")
+        if X.ndim != 2 or 0 in shape:
+            raise ValueError(f"Expected a 2D table with rows and columns, got shape {shape}.")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         return as_row_chunks(X, partial(_check_values, names=feature_names(estimator)))
     try:

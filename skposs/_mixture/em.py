@@ -1,24 +1,14 @@
-"""The EM loop. Models differ only in the M-step that they pass."""
+"""The EM loop. Models differ only in their structure, which is the M-step."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from skposs._data.rows import Rows
 from skposs._mixture.model import Batched, Mixture
 from skposs._mixture.moments import Moments, expect
+from skposs._mixture.structure import Structure
 from skposs._typing import Array
-
-
-class MStep(Protocol):
-    """A family of mixtures."""
-
-    def __call__(self, moments: Moments) -> Mixture:
-        """Return the member that fits these moments."""
-
-    def n_parameters(self, n_clusters: int, n_features: int, noise_counts: Array) -> Array:
-        """Count a member's free parameters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +21,13 @@ class Fit(Batched):
     converged: Array  # (...)
     n_iter: int
     n_rows: float
-    m_step: MStep
+    structure: Structure
 
     @property
     def n_parameters(self) -> Array:
         """(...): the number of free parameters."""
         q, d = self.mixture.n_clusters, self.mixture.n_features
-        return self.m_step.n_parameters(q, d, self.moments.counts[..., q:])
+        return self.structure.n_parameters(q, d, self.moments.counts[..., q:])
 
     @property
     def bic(self) -> Array:
@@ -50,20 +40,20 @@ def bic(log_likelihood: Array | float, n_parameters: Array | float, n_rows: floa
     return n_parameters * np.log(n_rows) - 2 * log_likelihood
 
 
-def run_em(rows: Rows, start: Moments, m_step: MStep, *, max_iter: int, tol: float) -> Fit:
+def run_em(rows: Rows, start: Moments, structure: Structure, *, max_iter: int, tol: float) -> Fit:
     """Alternate M- and E-steps until no member's mean log-likelihood moves by `tol`."""
     moments, previous, n_iter = start, np.array(-np.inf), 0
     while True:
-        mixture = m_step(moments)
+        mixture = structure(moments)
         moments, log_likelihood = expect(rows, mixture)
         converged = np.abs(log_likelihood - previous) < tol * rows.total
         previous, n_iter = log_likelihood, n_iter + 1
         if converged.all() or n_iter >= max_iter:
-            return Fit(mixture, moments, log_likelihood, converged, n_iter, rows.total, m_step)
+            return Fit(mixture, moments, log_likelihood, converged, n_iter, rows.total, structure)
 
 
 def continue_em(rows: Rows, fit: Fit, *, max_iter: int, tol: float) -> Fit:
     """Go on from `fit`, on rows that may be more than it has seen."""
     # Scaled counts keep the M-step's priors as weak as they will be on these rows.
     start = replace(fit.moments, counts=fit.moments.counts * (rows.total / fit.n_rows))
-    return run_em(rows, start, fit.m_step, max_iter=max_iter, tol=tol)
+    return run_em(rows, start, fit.structure, max_iter=max_iter, tol=tol)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skposs._mixture.em import Fit
 from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
 from skposs._mixture.model import Mixture
 from skposs._mixture.moments import Moments
@@ -43,6 +42,7 @@ class Structure:
     n_noise: int = 0  # the background, and n_noise - 1 clumps
     remoteness: float = 0.0  # makes the background broad in each column, not only relative to them
     label_probs: Array | None = None  # (clusters, classes): P(label | cluster)
+    rough: bool = False  # sweep in single precision
 
     def __call__(self, moments: Moments) -> Mixture:
         counts = moments.counts + 1e-12
@@ -67,6 +67,7 @@ class Structure:
             self._dof(moments, q),
             self.n_noise,
             self._label_probs(moments, q),
+            self.rough,
         )
 
     def n_parameters(
@@ -191,12 +192,6 @@ class Structure:
         probs /= probs.sum(axis=-1, keepdims=True)
         probs[..., :q, :] = self.label_probs
         return probs
-
-
-def structure_of(fit: Fit) -> Structure:
-    """Return the structure that `fit` was made with."""
-    assert isinstance(fit.m_step, Structure)
-    return fit.m_step
 
 
 def _blend(covariances: Array, target: Array, counts: Array, made_up_rows: float) -> Array:

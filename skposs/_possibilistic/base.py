@@ -15,6 +15,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skposs._base import Interval, MixtureEstimator
+from skposs._calibration.breaches import log_breaches, log_chance_of_breach
 from skposs._calibration.conformal import Conformal, conformalize, split_rows
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.intervals import mean_intervals, variance_intervals
@@ -32,7 +33,6 @@ from skposs._possibilistic.explain import (
     explain_alone,
     explain_given_others,
     framed_like,
-    log_breaches,
 )
 from skposs._possibilistic.featurewise import Featurewise
 from skposs._possibilistic.marginals import Marginals, summarize_columns
@@ -112,7 +112,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
 
     def _without_gross_errors(self, X: Table, weights: Array | None, rows: Rows) -> Array | None:
         """Note the gross errors among the user's rows, and return weights that leave them out."""
-        given = rows_of(X)(X, replace(rows.columns, ties=None), n_jobs=self.n_jobs)
+        given = rows_of(X)(X, rows.columns.exact, n_jobs=self.n_jobs)
         gross = gathered(given.map(self._gross_error_test(rows)))
         self._set_aside = np.flatnonzero(gross)
         share = np.average(gross, weights=weights)
@@ -129,15 +129,17 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         fitted, rows = split_rows(rows) if conformal else (rows, rows)
         estimate = self._estimate = self._estimate_components(fitted)
         # A new row is scored at its own value, whatever ties the training rows had.
-        self._columns = replace(rows.columns, ties=None)
+        self._columns = rows.columns.exact
         rows = replace(rows, columns=self._columns)
         self._describe_components()
 
         self._calibrated: Calibrated
-        self._marginals, self.misfit_ = None, False
+        self._marginals, self.misfit_, self._log_breach = None, False, -np.inf
         if self.method in SHARED_METHODS:
             confidence = float(self.confidence_level) if self.method == "tolerance" else None
             self._marginals = Marginals(*summarize_columns(rows), conformal, confidence, self.guard)
+            if conformal or self.guard:
+                self._log_breach = log_chance_of_breach(rows, confidence)
             if conformal:
                 self._calibrated = conformalize(estimate, rows)
             else:
@@ -242,7 +244,9 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
 
     def _map_log_possibility(self, X: Table, finish: Callable[[Array], Array]) -> Array:
         rows = self._rows(X)
-        return rows.map(partial(_log_possibility, self._calibrated, self._columns, finish))
+        return rows.map(
+            partial(_log_possibility, self._calibrated, self._columns, self._log_breach, finish)
+        )
 
     def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
         """Return the rows' mean log-density under the fitted components.
@@ -349,7 +353,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             From each column's name, or position, to its cut: a list of (low, high).
         """
         check_is_fitted(self)
-        alpha = self.alpha if alpha is None else alpha
+        alpha = float(np.exp(self.offset_)) if alpha is None else alpha
         return {name: self.marginal(j).cut(alpha) for j, name in enumerate(feature_names(self))}
 
     def _position(self, feature: int | str) -> int:
@@ -363,11 +367,16 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
 
 
 def _log_possibility(
-    calibrated: Calibrated, columns: Columns, finish: Callable[[Array], Array], block: Block
+    calibrated: Calibrated,
+    columns: Columns,
+    log_breach: float,
+    finish: Callable[[Array], Array],
+    block: Block,
 ) -> Array:
     out = calibrated(block)
     if len(columns.redundant):
-        out += log_breaches(columns, block).min(axis=0)
+        believed = out + log_breaches(columns, block).min(axis=0)
+        out = np.maximum(believed, np.minimum(out, log_breach))
         if isinstance(calibrated, Conformal):
             out = calibrated.floored(out)
     return finish(out)

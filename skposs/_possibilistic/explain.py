@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from skposs._calibration.breaches import log_breaches
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.tails import chi_curve
 from skposs._data.block import Block
@@ -11,9 +12,6 @@ from skposs._data.columns import Columns
 from skposs._mixture.model import log_sum
 from skposs._typing import Array, Table
 from skposs.distributions import Distribution
-
-# Taken off the log-possibility of a row that breaks an exact relation among the columns.
-BREACH_PENALTY = 100.0
 
 
 def explain_given_others(estimate: Estimate, columns: Columns, block: Block) -> Array:
@@ -41,12 +39,6 @@ def framed_like(X: Table, values: Array) -> Table:
     if polars and isinstance(X, polars.DataFrame):
         return polars.DataFrame(values, schema=X.columns, orient="row")
     return values
-
-
-def log_breaches(columns: Columns, block: Block) -> Array:
-    """Return the log-possibility (p - d, m) of the columns that the others determine."""
-    breaches = columns.breaches(block.X)
-    return np.where(breaches > 0, -BREACH_PENALTY - np.log1p(breaches), 0.0)
 
 
 def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:

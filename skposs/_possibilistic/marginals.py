@@ -1,6 +1,7 @@
 """One feature's possibility distribution, calibrated on demand from a summary of its column."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from skposs._calibration.estimate import Estimate
 from skposs._calibration.parametric import calibrate
 from skposs._calibration.scores import Depth
 from skposs._calibration.univariate import UnivariateMixture
+from skposs._data.block import Block
 from skposs._data.columns import Columns
-from skposs._data.rows import Rows
+from skposs._data.rows import Rows, Sums
 from skposs._mixture.model import Mixture
 from skposs._records import saved_as
 from skposs._typing import Array
@@ -19,6 +21,8 @@ from skposs.distributions import CalibratedMixture
 # Rows that a summary is made from, and values that it keeps for each column.
 SUMMARIZED_ROWS = 4096
 SUMMARY_VALUES = 512
+# Values outside the sample's range are rounded up to these distances from it, in spreads.
+STEPS_BEYOND = 2 ** np.arange(-3, 20, 0.5)
 
 
 @saved_as("marginals")
@@ -42,7 +46,8 @@ class Marginals:
         mixture = Mixture.gaussian(weights, ((means - center) / scale)[:, None], variances)
         estimate = replace(estimate, mixture=mixture, diagonal=False)
         columns = Columns(center[None], scale[None], np.arange(1), np.empty((0, 2)), np.empty(0))
-        rows = Rows(self.values[feature, :, None], columns, self.counts[feature])
+        seen = self.counts[feature] > 0
+        rows = Rows(self.values[feature, seen, None], columns, self.counts[feature, seen])
         calibrated = (
             conformalize(estimate, rows)
             if self.conformal
@@ -54,13 +59,37 @@ class Marginals:
 
 
 def summarize_columns(rows: Rows) -> tuple[Array, Array]:
-    """Return values (p, m) and counts (p, m) that stand for each column, exact in the tails."""
+    """Return values (p, m) and counts (p, m) that stand for each column, finest in the tails."""
     sample = rows.sample(SUMMARIZED_ROWS, np.random.default_rng(0))
     values = np.array(sample.X.T, dtype=float, order="C")
     order = np.argsort(values, axis=1)
     values, counts = np.take_along_axis(values, order, axis=1), sample.counts[order]
-    if len(sample) <= SUMMARY_VALUES:
+    if len(sample) > SUMMARY_VALUES:
+        spacing = np.sin(np.linspace(0, np.pi / 2, SUMMARY_VALUES + 1)) ** 2
+        edges = np.unique(np.round(spacing * len(sample)).astype(int))
+        values = values[:, (edges[:-1] + edges[1:]) // 2]
+        counts = np.add.reduceat(counts, edges[:-1], axis=1)
+    if len(sample) == len(rows):
         return values, counts
-    spacing = np.sin(np.linspace(0, np.pi / 2, SUMMARY_VALUES + 1)) ** 2
-    edges = np.unique(np.round(spacing * len(sample)).astype(int))
-    return values[:, (edges[:-1] + edges[1:]) // 2], np.add.reduceat(counts, edges[:-1], axis=1)
+    # A far group too rare for the sample must still widen the cuts, so all rows are searched.
+    columns, Z = rows.columns, sample.block.Z
+    beyond = np.zeros((len(values), 2, len(STEPS_BEYOND)))
+    (beyond[columns.kept],) = rows.sum(partial(_count_beyond, Z.min(axis=1), Z.max(axis=1)))
+    beyond *= sample.total / rows.total
+    steps = columns.scale[:, None] * STEPS_BEYOND
+    return (
+        np.hstack([values[:, :1] - steps[:, ::-1], values, values[:, -1:] + steps]),
+        np.hstack([beyond[:, 0, ::-1], counts, beyond[:, 1]]),
+    )
+
+
+def _count_beyond(low: Array, high: Array, block: Block) -> Sums:
+    """Count each column's values below `low` and above `high`, by their step: (d, 2, steps)."""
+    Z, counts = block.Z, np.zeros((len(low), 2, len(STEPS_BEYOND)))
+    outside = np.flatnonzero((low[:, None] > Z) | (high[:, None] < Z))
+    column, row = np.divmod(outside, Z.shape[1])
+    above, below = Z[column, row] - high[column], low[column] - Z[column, row]
+    step = np.searchsorted(STEPS_BEYOND[:-1], np.maximum(above, below))
+    weights = 1.0 if block.weights is None else block.weights[row]
+    np.add.at(counts, (column, (above > 0).astype(int), step), weights)
+    return (counts,)

@@ -58,7 +58,7 @@ def _grown_test(
     rows: Rows, sample: Rows, members: Array, clean: Array, diagonal: bool
 ) -> Callable[[Block], Array]:
     """Refit on the clean rows and admit all that are plausible, until none is left to admit."""
-    plain = replace(sample, columns=replace(sample.columns, ties=None)).block
+    plain = replace(sample, columns=sample.columns.exact).block
     rate = FALSE_ERROR_RATE / rows.total
     for _ in range(MOST_GROWTH_STEPS):
         estimate = _estimate(sample.block, members * clean, diagonal)

@@ -1,7 +1,7 @@
 """Find a Gaussian mixture: several starts in one batch, and the number of components by BIC."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from skposs._data.rows import Rows
 from skposs._mixture.em import Fit, bic, continue_em, run_em
 from skposs._mixture.large import SURVEY_ROWS, fit_all_rows
 from skposs._mixture.linalg import average, whitening
-from skposs._mixture.model import Mixture
-from skposs._mixture.moments import Moments, moments_of
+from skposs._mixture.moments import moments_of
 from skposs._mixture.structure import Structure
 from skposs._possibilistic.starts import CHEAP_SWEEP, is_cheap, starting_memberships
 from skposs._typing import Array
@@ -30,13 +29,6 @@ PATIENCE = 2
 CLEAR_BIC_GAIN = 6.0
 # Made-up rows, in units of d + 2, that keep a component from collapsing on a few real ones.
 POOLING = 1.0
-
-
-class _RoughStructure(Structure):
-    """The same family, swept in single precision."""
-
-    def __call__(self, moments: Moments) -> Mixture:
-        return replace(super().__call__(moments), rough=True)
 
 
 @dataclass(frozen=True)
@@ -89,8 +81,11 @@ class Search:
         )
 
     def _best_of_size(self, rows: Rows, k: int, noise: Array | None, earlier: Fit | None) -> Fit:
-        structure = (_RoughStructure if self.rough else Structure)(
-            "diag" if self.diagonal else "full", pooling=POOLING, n_noise=int(noise is not None)
+        structure = Structure(
+            "diag" if self.diagonal else "full",
+            pooling=POOLING,
+            n_noise=int(noise is not None),
+            rough=self.rough,
         )
         counts = rows.counts if noise is None else rows.counts * ~noise
         members = starting_memberships(rows.block.Z, counts, k, self.rng, _within_whitener(earlier))

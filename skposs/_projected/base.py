@@ -11,7 +11,6 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture
-from skposs._mixture.structure import structure_of
 from skposs._mixture.subspace import separating_directions
 from skposs._subspace.family import COVARIANCE_TYPES, Family, subspace_size
 from skposs._typing import Array, Table
@@ -81,7 +80,7 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
 
     def _store(self, fit: Fit, columns: Columns, order: Array) -> None:
         """Keep the fit, with its clusters in this order, and describe it in the user's units."""
-        structure, q, d = structure_of(fit), fit.mixture.n_clusters, fit.mixture.n_features
+        structure, q, d = fit.structure, fit.mixture.n_clusters, fit.mixture.n_features
         n_noise = fit.mixture.n_noise
         mixture = fit.mixture.select(np.r_[order, q : q + n_noise], n_noise)
         if self.n_directions == "auto":

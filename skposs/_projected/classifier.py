@@ -233,7 +233,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Rows sum to 1. Far from every class they tend to the classes' shares, not to certainty.
+            Rows sum to 1. Far from every class they are unsure.
         """
         rows = self._rows(X)
         return rows.map(self._rule.proba)

@@ -8,7 +8,6 @@ from skposs._data.columns import Columns
 from skposs._data.rows import Rows
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture, normalize
-from skposs._mixture.structure import structure_of
 from skposs._posteriors import posterior_distance
 from skposs._subspace.family import Family, subspace_size
 from skposs._subspace.search import Search
@@ -19,7 +18,7 @@ def best_of_each_size(fits: list[Fit]) -> dict[int | None, Fit]:
     """Return the first of `fits` for each subspace size, smallest first, then for None."""
     found: dict[int | None, Fit] = {}
     for fit in fits:
-        structure, d = structure_of(fit), fit.mixture.n_features
+        structure, d = fit.structure, fit.mixture.n_features
         size = subspace_size(structure, fit.mixture.n_clusters, d)
         if size < d:
             found.setdefault(size, fit)

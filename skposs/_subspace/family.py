@@ -8,8 +8,8 @@ from skposs._mixture.structure import Structure
 COVARIANCE_TYPES = ("tied", "full", "diag")
 # Clusters with their own covariances are tried in subspaces up to this size, and in full.
 MOST_FREE_DIRECTIONS = 6
+# Made-up rows, in units of size + 2, that keep a cluster from collapsing on a few real ones.
 POOLING = 1.0
-RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Family:
     @property
     def base(self) -> Structure:
         """What all members share."""
-        return Structure(pooling=POOLING, ridge=RIDGE, student=self.noise, n_noise=int(self.noise))
+        return Structure(pooling=POOLING, student=self.noise, n_noise=int(self.noise))
 
     @property
     def fixed_size(self) -> int | None:

@@ -9,7 +9,7 @@ from skposs._data.rows import Rows
 from skposs._mixture.em import Fit, run_em
 from skposs._mixture.large import missed_group
 from skposs._mixture.moments import Moments, moments_of
-from skposs._mixture.structure import Structure, structure_of
+from skposs._mixture.structure import Structure
 from skposs._subspace.family import Family
 from skposs._subspace.groups import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
 from skposs._subspace.screening import looks_uncorrelated, promising_columns, separating_columns
@@ -114,7 +114,7 @@ class Search:
         fits = ranked([_best(self._em(seeds, member, COMPARING)) for member in members])
         for i, fit in enumerate(fits[:FINALISTS]):
             if not fit.converged and fit.bic < fits[0].bic + WITHIN_REACH * self.rows.total:
-                fits[i] = self._em(fit.moments, structure_of(fit), FINISHING)
+                fits[i] = self._em(fit.moments, fit.structure, FINISHING)
         return ranked(fits)
 
     def _without_irrelevant_columns(self, best: Fit) -> list[Fit]:
@@ -126,7 +126,7 @@ class Search:
         relevant |= separating_columns(best.moments, best.mixture.n_clusters)
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
             return []
-        base = replace(structure_of(best), relevant=relevant)
+        base = replace(best.structure, relevant=relevant)
         return self._explore(best.mixture.n_clusters, base, hint=best)
 
     def _with_cluster_from_noise(self, best: Fit) -> list[Fit]:
@@ -143,7 +143,7 @@ class Search:
             starts.append(start)
         if not starts:
             return []
-        return self._race(np.array(starts), structure_of(best))
+        return self._race(np.array(starts), best.structure)
 
     def _with_clump(self, best: Fit) -> list[Fit]:
         """If the smallest cluster could be a clump, search again with it among the noise."""
@@ -152,7 +152,7 @@ class Search:
         if not is_clump(Z, members[j] * counts, np.delete(members[:q], j, axis=0) * counts):
             return []
         clumps = np.concatenate([members[j, None], members[q:-1]])
-        fits = self._explore(q, replace(structure_of(best), n_noise=len(clumps) + 1), clumps)
+        fits = self._explore(q, replace(best.structure, n_noise=len(clumps) + 1), clumps)
         weights = (self._memberships(fit) * counts for fit in fits)
         return [fit for fit, w in zip(fits, weights, strict=True) if is_clump(Z, w[q], w[:q])]
 

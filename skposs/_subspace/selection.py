@@ -10,7 +10,6 @@ from skposs._data.validation import check_enough_rows, most_components
 from skposs._mixture.em import Fit, continue_em
 from skposs._mixture.large import fit_all_rows
 from skposs._mixture.moments import expected_log_likelihood
-from skposs._mixture.structure import structure_of
 from skposs._subspace.bootstrap import best_of_each_size, bootstrap_errors
 from skposs._subspace.family import Family, subspace_size
 from skposs._subspace.search import Search
@@ -49,12 +48,12 @@ def select_clustering(
             table = _table(list(sizes.values()), sample) | {"posterior_error": errors}
             table["n_directions"] = np.array(list(sizes), dtype=object)
             best = list(sizes.values())[errors.round(6).argmin()]
-        tables[best.m_step] = table
+        tables[best.structure] = table
         return best
 
     size = max(SEARCH_ROWS, ROWS_PER_UNKNOWN * max(rows.n_features, n_clusters or 0))
     fit = fit_all_rows(rows, search, size, rng, max_iter=max_iter, tol=tol)
-    table = tables[fit.m_step]
+    table = tables[fit.structure]
     if len(rows) > size and not n_bootstrap:
         fit = _reconsider_structure(rows, fit, family, max_iter, tol)
     return fit, table
@@ -65,7 +64,7 @@ def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, t
 
     The moments bound each structure's gain from below, so comparing needs no pass.
     """
-    current, q, d = structure_of(fit), fit.mixture.n_clusters, rows.n_features
+    current, q, d = fit.structure, fit.mixture.n_clusters, rows.n_features
     bases = [
         replace(current, uncorrelated=False, relevant=mask) for mask in (current.relevant, None)
     ]
@@ -79,14 +78,14 @@ def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, t
     )
     if best is current:
         return fit
-    return continue_em(rows, replace(fit, m_step=best), max_iter=max_iter, tol=tol)
+    return continue_em(rows, replace(fit, structure=best), max_iter=max_iter, tol=tol)
 
 
 def _table(fits: list[Fit], rows: Rows) -> dict[str, Array]:
     shift = rows.total * rows.columns.log_jacobian
 
     def describe(fit: Fit) -> dict[str, Any]:
-        structure, q, d = structure_of(fit), fit.mixture.n_clusters, rows.n_features
+        structure, q, d = fit.structure, fit.mixture.n_clusters, rows.n_features
         return {
             "n_clusters": q,
             "n_directions": subspace_size(structure, q, d),

@@ -1,13 +1,13 @@
 """Cross-validation inside `fit`. Each fold has its own EM, so no held-out label leaks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
 from skposs._data.rows import Rows
 from skposs._mixture.model import Mixture, normalize
-from skposs._supervised.rule import ClassRule, temper
+from skposs._supervised.rule import ClassRule, Evidence, label_table, temper
 from skposs._typing import Array
 
 FOLDS = 5
@@ -21,24 +21,16 @@ DENSITY_WEIGHT = 3.0
 FLIP_PRIOR = 10.0
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """What each fold's mixture says of the rows that it did not see, in the rows' order."""
-
-    log_evidence: Array  # (classes, n)
-    distances: Array  # (classes, n): squared, to the class's nearest component
-    log_density: Array  # (n,)
-
-
 class Folds:
     """Stratified folds of rows in memory. A class's only row stays in all of them."""
 
     def __init__(self, rows: Rows, frequencies: Array, label_noise: bool, rng: np.random.Generator):
-        assert rows.labels is not None
         self.frequencies = frequencies
         self.flip_rates = FLIP_RATES if label_noise else np.zeros(1)
-        labels, fold = rows.labels, np.empty(len(rows), int)
-        fold[np.lexsort([rng.random(len(rows)), labels])] = np.arange(len(rows)) % FOLDS
+        rows, source = _with_copies_apart(rows)
+        assert rows.labels is not None
+        self.rows, labels, fold = rows, rows.labels, np.empty(len(rows), int)
+        fold[np.lexsort([rng.random(len(rows))[source], labels])] = np.arange(len(rows)) % FOLDS
         fold[np.bincount(labels + 1)[labels + 1] < 2] = -1
         # One weighting for each fold, and last the one of all rows.
         self.training = replace(rows, weights=rows.counts * (fold != np.arange(FOLDS + 1)[:, None]))
@@ -48,30 +40,28 @@ class Folds:
         self._held = [exact.take(index) for index in self._positions]
         self._scored = np.flatnonzero((fold >= 0) & (labels >= 0))
         self._labels = labels[self._scored]
+        tables = np.array([label_table(frequencies, rate) for rate in self.flip_rates])
+        self._label_probs = tables[:, :, self._labels]  # (rates, classes, n)
         self._unlabelled_share = rows.counts[labels < 0].sum() / rows.total
 
-    def predict(self, mixtures: Mixture, owners: Array) -> HeldOut:
-        """Apply member i of a batch to the rows of fold i."""
+    def predict(self, mixtures: Mixture, owners: Array) -> Evidence:
+        """Apply member i of a batch to the rows of fold i; the result is in the rows' order."""
         shape = (len(self.frequencies), len(self.weights))
-        out = HeldOut(np.zeros(shape), np.ones(shape), np.zeros(shape[1]))
+        out = Evidence(np.zeros(shape), np.ones(shape), np.zeros(shape[1]), np.zeros(shape[1]))
         for i, (index, held) in enumerate(zip(self._positions, self._held, strict=True)):
             if len(held):
-                rule = ClassRule(mixtures[i], owners, self.frequencies)
-                distances = rule.mixture.distances(held.block)
-                responsibilities, out.log_density[index] = normalize(
-                    rule.mixture.log_joint(distances)
-                )
-                out.log_evidence[:, index] = rule.log_evidence(responsibilities)
-                out.distances[:, index] = rule.nearest(distances)
+                part = ClassRule(mixtures[i], owners, self.frequencies).weigh(held.block)
+                for name, values in vars(part).items():
+                    getattr(out, name)[..., index] = values
         return out
 
-    def score(self, held: HeldOut) -> float:
+    def score(self, held: Evidence) -> float:
         """Return the log-likelihood of the held-out labels at the best sharpness and flip rate."""
         labels = self._log_likelihoods(held) - SHARPNESS_PRIOR * np.square(np.log(SHARPNESSES))
         density = held.log_density @ self.weights / max(self.weights.sum(), 1)
         return float(labels.max() + DENSITY_WEIGHT * self._unlabelled_share * density)
 
-    def calibrate(self, held: HeldOut, n_tried: int) -> tuple[float, float]:
+    def calibrate(self, held: Evidence, n_tried: int) -> tuple[float, float]:
         """Return the sharpness and flip rate that the held-out labels support."""
         if not len(self._scored):
             return 1.0, float(self.flip_rates[0])
@@ -79,16 +69,28 @@ class Folds:
         scores -= SHARPNESS_PRIOR / 20 * np.square(np.log(SHARPNESSES))
         i, j = np.unravel_index(scores.round(6).argmax(), scores.shape)
         # The best of many looks good even on random labels, so it must beat the bare frequencies
-        # by odds of more than their number.
+        # by odds of more than their number, if there are enough labels to give such odds.
         chance = np.log(self.frequencies[self._labels]) @ self.weights[self._scored]
-        belief = expit(scores[i, j] - chance - np.log(n_tried))
+        belief = expit(scores[i, j] - chance - min(np.log(n_tried), -chance / 4))
         return float(SHARPNESSES[j] * belief), float(self.flip_rates[i])
 
-    def _log_likelihoods(self, held: HeldOut) -> Array:
+    def _log_likelihoods(self, held: Evidence) -> Array:
         """Return the labels' log-likelihood for each flip rate and sharpness."""
-        evidence = held.log_evidence.take(self._scored, axis=1)
+        evidence = held.log_proba.take(self._scored, axis=1)
         proba = normalize(temper(evidence, self.frequencies, SHARPNESSES[:, None, None]))[0]
-        right = proba[:, self._labels, np.arange(len(self._labels))]
-        rates = self.flip_rates[:, None, None]
-        wrong = (1 - right) / max(len(self.frequencies) - 1, 1)
-        return np.log((1 - rates) * right + rates * wrong) @ self.weights[self._scored]
+        given = np.einsum("rcn,scn->rsn", self._label_probs, proba)
+        return np.log(given) @ self.weights[self._scored]
+
+
+def _with_copies_apart(rows: Rows) -> tuple[Rows, Array]:
+    """Cut repeated rows into one piece for each fold, if the columns make repeats likely.
+
+    On a table of categories, repeats are separate observations, and holding all of them out would
+    hide the category. Elsewhere they are copies, which must not vouch for one another. Also
+    returns the row that each piece came from.
+    """
+    shares = (np.unique(z, return_counts=True)[1] / len(rows) for z in rows.block.Z)
+    likely = rows.total * np.prod([share @ share for share in shares]) > 1
+    pieces = np.clip(rows.counts, 1, FOLDS if likely else 1).astype(int)
+    source = np.repeat(np.arange(len(rows)), pieces)
+    return replace(rows.take(source), weights=(rows.counts / pieces)[source]), source

@@ -1,14 +1,27 @@
 """From a mixture whose components belong to classes to the classes' probabilities."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skposs._data.block import Block
-from skposs._mixture.model import Mixture, log_sum, normalize
+from skposs._mixture.model import Mixture, normalize
 from skposs._records import saved_as
 from skposs._typing import Array
+
+# Mistakes go to all classes alike, but less to one that is this many times rarer than the true
+# class. Otherwise the slips of a common class would explain away every label of a rare one.
+RARE = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a mixture says of m rows."""
+
+    log_proba: Array  # (classes, m), at sharpness 1
+    distances: Array  # (classes, m): squared, to the class's nearest component
+    noise: Array  # (m,): the probability of being noise
+    log_density: Array  # (m,)
 
 
 @saved_as("class rule")
@@ -22,67 +35,70 @@ class ClassRule:
     sharpness: float = 1.0  # 1 takes the mixture at its word; 0 falls back on `frequencies`
     flip_rate: float = 0.0  # the share of training labels that are wrong
 
-    @cached_property
-    def shares(self) -> Array:
-        """(classes, components): how each component's rows divide among the classes."""
-        own = self.owners == np.arange(len(self.frequencies))[:, None]
-        assert self.mixture.label_probs is not None
-        return np.hstack([own, self.mixture.label_probs[len(self.owners) :].T])
+    def weigh(self, block: Block) -> Evidence:
+        """Return what the mixture says of each row."""
+        mixture, q = self.mixture, len(self.owners)
+        distances = mixture.distances(block)
+        responsibilities, log_density = normalize(mixture.log_joint(distances))
+        nearest, shares = distances[:q], responsibilities[:q]
+        if q > len(self.frequencies):
+            members = self.owners == np.arange(len(self.frequencies))[:, None]
+            nearest, shares = (
+                np.array([nearest[own].min(axis=0) for own in members]),
+                members @ shares,
+            )
+        noise = responsibilities[q:].sum(axis=0)
+        if mixture.n_noise:
+            # Noise votes for the classes whose labels it held, and for the nearer ones. So a row
+            # far from everything is not certain of any class, yet still leans the right way.
+            assert mixture.label_probs is not None
+            votes = mixture.label_probs[-1][:, None] / (nearest + mixture.n_features)
+            shares = shares + votes * (noise / votes.sum(axis=0))
+        return Evidence(np.log(shares), nearest, noise, log_density)
 
-    def log_evidence(self, responsibilities: Array) -> Array:
-        """Return the classes' log-probabilities (classes, m) at sharpness 1.
-
-        Noise votes too, so a row far from everything gets the shares of the noise, not certainty.
-        """
-        return np.log(self.shares @ responsibilities)
-
-    def scores(self, log_evidence: Array) -> Array:
+    def scores(self, log_proba: Array) -> Array:
         """Return the classes' log-probabilities (classes, m), up to a constant for each row."""
-        return temper(log_evidence, self.frequencies, self.sharpness)
-
-    def nearest(self, distances: Array) -> Array:
-        """Return each row's distance to each class's nearest component, (classes, m)."""
-        firsts = np.searchsorted(self.owners, np.arange(len(self.frequencies)))
-        return np.minimum.reduceat(distances[: len(self.owners)], firsts)
+        return temper(log_proba, self.frequencies, self.sharpness)
 
     def proba(self, block: Block) -> Array:
         """Return the classes' probabilities (m, classes)."""
-        return normalize(self._scores(block))[0].T
+        proba = normalize(self.scores(self.weigh(block).log_proba))[0]
+        # What looked like wrong labels may as well be real overlap, so half of it is kept as doubt.
+        return proba.T @ label_table(self.frequencies, self.flip_rate / 2)
 
     def log_proba(self, block: Block) -> Array:
         """Return their logarithms (m, classes)."""
-        scores = self._scores(block)
-        return (scores - log_sum(scores.copy())).T
+        return np.log(self.proba(block))
 
     def best_class(self, block: Block) -> Array:
         """Return the most probable class codes (m,)."""
-        return self._scores(block).argmax(axis=0)
+        return self.proba(block).argmax(axis=1)
 
-    def true_classes(self, log_evidence: Array, labels: Array) -> Array:
+    def true_classes(self, log_proba: Array, labels: Array) -> Array:
         """Return P(true class | row, its label), (classes, m); the code -1 is no label."""
-        prior = label_table(len(self.frequencies), self.flip_rate)
+        prior = label_table(self.frequencies, self.flip_rate)
         prior = np.column_stack([np.log(prior), np.zeros(len(prior))])
-        return normalize(self.scores(log_evidence) + prior.take(labels, axis=1))[0]
+        return normalize(self.scores(log_proba) + prior.take(labels, axis=1))[0]
 
     def doubts(self, block: Block) -> Array:
         """Return (m, 2): the probability that a row is junk, and that only its label is wrong."""
         assert block.labels is not None
-        responsibilities = self.mixture.posterior(block)[0]
-        junk = responsibilities[len(self.owners) :].sum(axis=0).clip(0, 1)
-        true = self.true_classes(self.log_evidence(responsibilities), block.labels)
+        evidence = self.weigh(block)
+        # Calibration blames errors on bluntness where it can, which would hide wrong labels.
+        bold = replace(self, sharpness=max(self.sharpness, min(2 * self.sharpness, 1.0)))
+        junk, true = evidence.noise.clip(0, 1), bold.true_classes(evidence.log_proba, block.labels)
         wrong = (1 - true[block.labels, np.arange(len(junk))]).clip(0, 1) * (block.labels >= 0)
         return np.column_stack([junk, wrong * (1 - junk)])
 
-    def _scores(self, block: Block) -> Array:
-        return self.scores(self.log_evidence(self.mixture.posterior(block)[0]))
 
-
-def temper(log_evidence: Array, frequencies: Array, sharpness: Array | float) -> Array:
+def temper(log_proba: Array, frequencies: Array, sharpness: Array | float) -> Array:
     """Move log-probabilities (classes, m) away from the frequencies by the factor `sharpness`."""
-    return sharpness * log_evidence + (1 - sharpness) * np.log(frequencies)[:, None]
+    return sharpness * log_proba + (1 - sharpness) * np.log(frequencies)[:, None]
 
 
-def label_table(n_classes: int, flip_rate: float) -> Array:
-    """Return P(label | true class), when a wrong label is any other class with equal chance."""
-    wrong = max(flip_rate / max(n_classes - 1, 1), 1e-300)
-    return np.where(np.eye(n_classes, dtype=bool), 1 - flip_rate, wrong)
+def label_table(frequencies: Array, flip_rate: float) -> Array:
+    """Return P(label | true class), (classes, classes), given the labels' frequencies."""
+    n_classes = len(frequencies)
+    wrong = flip_rate / (n_classes - 1) * np.minimum(RARE * frequencies / frequencies[:, None], 1)
+    np.fill_diagonal(wrong, 0)
+    return np.maximum(wrong, 1e-300) + np.diag(1 - wrong.sum(axis=1))

@@ -8,18 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skposs._data.rows import Rows
 from skposs._data.validation import most_components
 from skposs._mixture.em import run_em
 from skposs._mixture.moments import Moments
 from skposs._mixture.structure import Structure
 from skposs._subspace.family import Family, subspace_size
-from skposs._supervised.held_out import Folds, HeldOut
-from skposs._supervised.rule import label_table
+from skposs._supervised.held_out import Folds
+from skposs._supervised.rule import Evidence, label_table
 from skposs._supervised.starts import labelled_start, split_classes
 from skposs._typing import Array
 
-SHRINKAGES = (0.001, 0.05, 0.3, 0.9)
+SHRINKAGES = (0.0, 0.05, 0.3, 0.9)
 MOST_PROJECTED = 3
 # Junk is at least as spread out as the data in every column; less, and it takes diffuse classes.
 REMOTENESS = 1.0
@@ -37,6 +36,8 @@ SCARCE = 3
 WIDE, WIDE_ITERATIONS = 100, 2
 # The log-likelihood that each further Gaussian must gain; among many candidates some are lucky.
 COMPONENT_COST = 1.0
+# Light shrinkage is seldom far from the best, so it wins close contests.
+LIGHT_SHRINKAGE_BONUS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +49,16 @@ class Candidate:
     owners: Array
     flip_rate: float
     moments: Moments
-    held_out: HeldOut
+    held_out: Evidence
     score: float
 
 
 class Selection:
     """The candidates tried on rows in memory."""
 
-    def __init__(self, rows: Rows, folds: Folds, family: Family, shrinkage: float | None):
-        self.rows, self.folds, self.family = rows, folds, family
+    def __init__(self, folds: Folds, family: Family, shrinkage: float | None):
+        self.rows = rows = folds.rows
+        self.folds, self.family = folds, family
         # With few rows for each feature only a shrunken covariance can win, and a remote
         # background would fit new rows better than the classes do.
         self.scarce = len(rows) < SCARCE * rows.n_features
@@ -107,9 +109,7 @@ class Selection:
         return {name: np.array([line[name] for line in lines]) for name in lines[0]}
 
     def _one_for_each_class(self, flip_rate: float) -> Candidate:
-        owners = np.arange(self.n_classes)
-        start = self.start
-        main = self._main_structures()
+        owners, start, main = np.arange(self.n_classes), self.start, self._main_structures()
         scout = replace(main[0], shrinkage=self.shrinkages[-2:][0])
         if not self.wide:
             scout = _best(self._compare(start, scout, main, owners, flip_rate)).structure
@@ -169,11 +169,13 @@ class Selection:
             structure = self._labelled(structure, owners, flip_rate)
             held_out = self.folds.predict(structure(moments[:-1]), owners)
             score = self.folds.score(held_out) - COMPONENT_COST * (len(owners) - self.n_classes)
+            score += LIGHT_SHRINKAGE_BONUS * (structure.shrinkage == SHRINKAGES[1])
             found.append(Candidate(structure, scout, owners, flip_rate, moments, held_out, score))
         return found
 
     def _labelled(self, structure: Structure, owners: Array, flip_rate: float) -> Structure:
-        return replace(structure, label_probs=label_table(self.n_classes, flip_rate)[owners])
+        table = label_table(self.folds.frequencies, flip_rate)
+        return replace(structure, label_probs=table[owners])
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:

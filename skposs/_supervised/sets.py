@@ -8,18 +8,16 @@ from skposs._calibration.ranks import Ranks, rank_scores
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
-from skposs._mixture.model import normalize
 from skposs._records import saved_as
-from skposs._supervised.held_out import HeldOut
-from skposs._supervised.rule import ClassRule
+from skposs._supervised.rule import ClassRule, Evidence
 from skposs._typing import Array
 
 # At least this part of alpha goes to "too far from this class", the rest to "another is likelier".
 DISTANCE_SHARE = 0.2
 # A class with too few rows to rank that low is still ruled out by log-odds past this.
 DECISIVE = 7.0
-# Made-up rows added to the count of errors; a small class is then judged by distance more gently.
-MARGIN = 0.25
+# The distances' tail is fitted to a few rows; doubt about its scale is this over their number.
+TAIL_DOUBT = 0.5
 
 
 @saved_as("class ranks")
@@ -32,16 +30,14 @@ class ClassRanks:
 
     def possibility(self, rule: ClassRule, columns: Columns, block: Block) -> Array:
         """Return each class's possibility (m, classes)."""
-        distances = rule.mixture.distances(block)
-        evidence = rule.log_evidence(normalize(rule.mixture.log_joint(distances))[0])
-        odds, distances = _strangeness(rule, evidence, rule.nearest(distances))
+        odds, distances = _strangeness(rule, rule.weigh(block))
         out = np.empty_like(odds)
         for j, (by_odds, by_distance) in enumerate(zip(self.odds, self.distances, strict=True)):
             likely = np.exp(by_odds.log_possibility(odds[j])) / (1 - DISTANCE_SHARE)
             near = np.exp(by_distance.log_possibility(distances[j]))
             # The odds never rule out the best class, so they cannot spend more of alpha than the
             # class's error rate. What they leave goes to the distance.
-            errors = np.exp(by_odds.log_possibility(np.zeros(1))) + MARGIN / (1 + by_odds.total)
+            errors = np.exp(by_odds.log_possibility(np.zeros(1)))
             near = np.minimum(near / DISTANCE_SHARE, near + errors)
             out[j] = np.minimum(np.where(odds[j] > 0, likely, 1.0), near)
         if len(columns.redundant):  # no training row broke such a relation, so this one ranks last
@@ -50,17 +46,18 @@ class ClassRanks:
         return np.minimum(out, 1.0).T
 
 
-def rank_classes(rule: ClassRule, held: HeldOut, rows: Rows) -> ClassRanks:
+def rank_classes(rule: ClassRule, held: Evidence, rows: Rows) -> ClassRanks:
     """Rank each class's held-out rows, leaving out junk and rows that are wrongly labelled."""
     assert rows.labels is not None
-    noise = rule.mixture.posterior(rows.block)[0][len(rule.owners) :].sum(axis=0)
-    weights = rows.counts * rule.true_classes(held.log_evidence, rows.labels)
+    noise = rule.weigh(rows.block).noise
+    weights = rows.counts * rule.true_classes(held.log_proba, rows.labels)
     weights -= _junk(weights * noise, held.distances, rule.frequencies)
-    odds, distances = _strangeness(rule, held.log_evidence, held.distances)
+    odds, distances = _strangeness(rule, held)
     by_odds = [rank_scores(*pair, tail="past") for pair in zip(odds, weights, strict=True)]
+    by_distance = [rank_scores(*pair, tail="top") for pair in zip(distances, weights, strict=True)]
     return ClassRanks(
         [replace(ranks, tail_start=max(ranks.tail_start, DECISIVE)) for ranks in by_odds],
-        [rank_scores(*pair, tail="top") for pair in zip(distances, weights, strict=True)],
+        [replace(ranks, tail_doubt=TAIL_DOUBT / ranks.tail_weight) for ranks in by_distance],
     )
 
 
@@ -81,8 +78,9 @@ def _junk(noise: Array, distances: Array, frequencies: Array) -> Array:
     return np.minimum(junk, noise)
 
 
-def _strangeness(rule: ClassRule, log_evidence: Array, distances: Array) -> tuple[Array, Array]:
+def _strangeness(rule: ClassRule, evidence: Evidence) -> tuple[Array, Array]:
     """Return the log-odds of each class's best rival against it, and log squared distances."""
-    scores = rule.scores(log_evidence)
+    scores = rule.scores(evidence.log_proba)
     second, first = np.partition(scores, -2, axis=0)[-2:]
-    return np.where(scores == first, second, first) - scores, np.log(np.maximum(distances, 1e-9))
+    odds = np.where(scores == first, second, first) - scores
+    return odds, np.log(np.maximum(evidence.distances, 1e-9))

@@ -31,7 +31,7 @@ def stratified_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
         if rows.weights is not None:
             index = index[rows.weights[index] > 0]
         weights = None if rows.weights is None else rows.weights[index]
-        quota = max(round(size * shares[code]), FEWEST_SAMPLED)
+        quota = max(round(size * shares[code]), size // (2 * len(totals)), FEWEST_SAMPLED)
         if len(index) > quota:
             drawn, weights = draw_rows(len(index), weights, quota, rng)
             index = index[drawn]
@@ -47,8 +47,6 @@ def labelled_start(rows: Rows, folded: Rows, n_classes: int, noise: bool) -> Mom
     Z, weights, labels = rows.block.Z, rows.counts, rows.labels
     assert labels is not None
     members = labels == np.arange(n_classes)[:, None]
-    if not noise:
-        return moments_of(folded.block, members.astype(float))
     distances = np.array(
         [
             np.square(Z - weighted_quantile(Z[:, own], weights[own], 0.5)[:, None]).sum(axis=0)
@@ -57,6 +55,11 @@ def labelled_start(rows: Rows, folded: Rows, n_classes: int, noise: bool) -> Mom
     )
     nearest = np.where(labels >= 0, labels, distances.argmin(axis=0))
     distances = distances[nearest, np.arange(len(labels))]
+    # Unlabelled rows weigh one row for each class: enough to give a lone label a spread.
+    faint = min(n_classes / max(weights[labels < 0].sum(), 1), 1)
+    memberships = (nearest == np.arange(n_classes)[:, None]) * np.where(labels >= 0, 1, faint)
+    if not noise:
+        return moments_of(folded.block, memberships)
     typical = np.array([weighted_quantile(distances[own], weights[own], 0.5) for own in members])
     typical = np.maximum(typical, weighted_quantile(distances, weights, 0.5) + 1e-12)
     excess = distances / typical[nearest]
@@ -65,7 +68,7 @@ def labelled_start(rows: Rows, folded: Rows, n_classes: int, noise: bool) -> Mom
     damping[:-1] = (4 + len(Z)) / (4 + len(Z) * excess)  # a Student weight with 4 dof
     damping[-1] = 1 / np.maximum(excess / 100, 1)  # one gross row must not be all of the noise
     background = np.where(far, 1.0, 0.01) * (labels >= 0)
-    return moments_of(folded.block, np.vstack([members * ~far, background]), damping)
+    return moments_of(folded.block, np.vstack([memberships * ~far, background]), damping)
 
 
 def split_classes(moments: Moments, parts: Array) -> Moments:

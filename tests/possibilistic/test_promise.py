@@ -155,3 +155,19 @@ def test_room_for_an_unseen_group_is_kept_only_where_one_could_hide():
     assert beside_the_data(2, 100) < 0.001
     assert beside_the_data("auto", 400) < 0.001
     assert beside_the_data("auto", 100, guard=False) < 1e-6
+
+
+@pytest.mark.parametrize("method", ["tolerance", "conformal"])
+def test_rare_flags_that_were_constant_by_luck(method):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal((5100, 2)), rng.random((5100, 20)) < 0.005])
+    assert (X[:100].std(axis=0) == 0).any()
+    possibility = PossibilisticGaussian(method=method).fit(X[:100]).predict_possibility(X[100:])
+    assert np.mean(possibility <= 0.02) <= 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_intervals_cover_a_far_group_too_rare_for_the_sample(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(300_000) + 30 * (rng.random(300_000) < 3e-4)
+    assert np.mean(PossibilisticGaussian().fit(x[:, None]).marginal()(x) < 1e-4) <= 1e-4

@@ -130,6 +130,7 @@ def test_unlabelled_rows_help_and_are_not_scored(groups):
         (np.array(["no", "yes", "?"]), "?"),
         (np.array(["no", "yes", -1], dtype=object), -1),
         (np.array([0.0, 1.0, np.nan]), np.nan),
+        (np.array(["no", "yes", "-1"], dtype=object), -1),
         (pd.Series(["no", "yes", None], dtype="category"), np.nan),
         (pd.Series([False, True, pd.NA], dtype="boolean"), np.nan),
         (pd.Series([3, 8, pd.NA], dtype="Int64"), np.nan),
@@ -156,7 +157,8 @@ def test_a_class_with_one_row(groups):
         (None, "use RobustProjectedGMM"),
         (np.zeros(120), "1 class"),
         (np.r_[np.nan, np.arange(119) % 2], "unlabeled=np.nan"),
-        (np.array(["a", 1] * 60, dtype=object), "mixes text and numbers"),
+        (["a", "b", np.nan] * 40, "unlabeled=np.nan"),
+        (["a", 1] * 60, "mixes text and numbers"),
         (np.linspace(0, 1, 120), "continuous"),
     ],
 )
@@ -170,3 +172,46 @@ def test_bad_alpha(groups, alpha):
     X, y = groups()
     with pytest.raises(ValueError, match="alpha"):
         fit(X, y).predict_set(X, alpha)
+
+
+def test_a_table_of_categories():
+    rng = np.random.default_rng(0)
+    category = rng.integers(6, size=2000)
+    y = rng.random(2000) < np.where(category % 2, 0.9, 0.1)
+    proba = fit(np.eye(6)[category], y).predict_proba(np.eye(6))[:, 1]
+    assert_allclose(proba, [0.1, 0.9] * 3, atol=0.08)
+
+
+def test_copies_of_rows_do_not_vouch_for_one_another():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((60, 15)), np.arange(60) % 2
+    model = fit(np.repeat(X, 5, axis=0), np.repeat(y, 5))
+    assert model.predict_proba(rng.standard_normal((500, 15))).max(axis=1).mean() < 0.75
+
+
+@pytest.mark.parametrize("rows", [np.r_[0:50, 100], [0, 1, 100, 101], [0, 100]])
+def test_tiny_classes_that_lie_far_apart(rows):
+    X, y = load_iris(return_X_y=True)
+    assert fit(X[rows], y[rows]).score(X[y != 1], y[y != 1]) > 0.9
+
+
+def test_one_label_for_each_class(groups):
+    X, y = groups([80, 80, 80])
+    X[:, 1] += 7 * (y == 1)
+    model = fit(X, np.where(np.arange(240) % 80, -1, y), unlabeled=-1)
+    assert model.score(X, y) > 0.98
+    assert model.noise_weight_ < 0.02
+
+
+def test_a_signal_in_the_difference_of_two_nearly_equal_columns():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 2
+    start = rng.uniform(0, 1000, 1000)
+    X = np.column_stack([start, start + rng.normal(1 + 2 * y, 0.3)])
+    assert fit(X, y).score(X, y) > 0.99
+
+
+def test_a_rare_class_is_not_explained_away_as_wrong_labels(groups):
+    X, y = groups([60_000, 200], gap=3)
+    model = fit(X, y)
+    assert np.mean(model.label_error_proba_[y == 1] > 0.5) < 0.03
+    assert model.predict_set(groups([1, 2000], gap=3, seed=1)[0][1:], 0.1)[:, 1].mean() > 0.85
