@@ -15,8 +15,8 @@ from skposs._typing import Array, Table
 
 Sums = tuple[Array, ...]
 
-# A block's lifted features fill about a core's cache.
-BLOCK_VALUES = 2**17
+# A block's lifted features stay in the cache, yet outweigh the cost of Python's calls.
+BLOCK_VALUES = 400_000
 BLOCK_ROWS = (2000, 8000)  # at powers of two, a block's features evict one another from the cache
 # Blocks in one thread's task. It is fixed so that sums do not depend on n_jobs.
 STRIPE_BLOCKS = 8

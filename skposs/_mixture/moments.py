@@ -29,7 +29,7 @@ class Moments(Batched):
     means: Array  # (..., k, d)
     covariances: Array  # (..., k, d, d), divided by the total weight
     dof: Array  # (...): the clusters' degrees of freedom, updated
-    label_counts: Array | None = None  # (..., k, classes)
+    label_counts: Array | None = None  # (..., classes): the labels in the last component
 
 
 def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
@@ -92,21 +92,26 @@ def _sweep(mixture: Mixture, block: Block) -> Sums:
     log_joint = mixture.log_joint(distances)
     counts = log_tails = label_counts = np.zeros(())
     labels = None if mixture.label_probs is None else block.labels
-    decay = None if mixture.dof is None else mixture.log_peaks[..., None] - log_joint
+    decay = (
+        None
+        if mixture.dof is None
+        else mixture.log_peaks[..., None].astype(log_joint.dtype) - log_joint
+    )
     if labels is not None:
         log_joint += mixture.log_label_prior(labels)
     weights, log_density = normalize(log_joint)
     if block.weights is not None:
         weights *= block.weights[..., None, :]
     if labels is not None and mixture.label_probs is not None:
-        label_counts = weights @ (labels[:, None] == np.arange(mixture.label_probs.shape[-1]))
+        codes = np.arange(mixture.label_probs.shape[-1], dtype=labels.dtype)
+        label_counts = weights[..., -1, :] @ (labels == codes[:, None]).astype(float).T
     if mixture.dof is not None and decay is not None:
         # A Student component is a Gaussian that trusts a row less the farther out it lies.
         exponent = mixture.dof + mixture.n_features
-        counts = weights.sum(axis=-1)
+        counts = weights.sum(axis=-1).astype(float)
         log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / exponent
-        distances += mixture.dof[..., None]
-        trust = np.divide(exponent[..., None], distances, out=distances)
+        distances += mixture.dof[..., None].astype(distances.dtype)
+        trust = np.divide(exponent[..., None].astype(distances.dtype), distances, out=distances)
         weights *= np.minimum(trust, MOST_TRUST, out=trust)
     sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
     return _weighted_sum(log_density, block), sums, counts, log_tails, label_counts

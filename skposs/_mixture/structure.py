@@ -188,7 +188,7 @@ class Structure:
         # Noise has classes too, in the add-one shares of the labels that it holds.
         probs = np.ones((*moments.counts.shape, self.label_probs.shape[1]))
         if moments.label_counts is not None:
-            probs += moments.label_counts
+            probs += moments.label_counts[..., None, :]
         probs /= probs.sum(axis=-1, keepdims=True)
         probs[..., :q, :] = self.label_probs
         return probs

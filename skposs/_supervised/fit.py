@@ -6,6 +6,7 @@ import numpy as np
 
 from skposs._data.rows import Rows
 from skposs._data.ties import Ties
+from skposs._data.training import MERGED_ROWS
 from skposs._mixture.em import Fit, run_em
 from skposs._subspace.family import Family
 from skposs._supervised.held_out import Folds
@@ -63,12 +64,13 @@ def fit_classifier(
     # The same two steps as in the folds, so that what they measured holds for the result.
     table = label_table(frequencies, best.flip_rate)[best.owners]
     scout, structure = (replace(each, label_probs=table) for each in (best.scout, best.structure))
+    scout = replace(scout, rough=len(rows) > MERGED_ROWS)
     fit = run_em(rows, replace(start, counts=counts), scout, max_iter=max_iter, tol=tol)
     fit = replace(fit, mixture=structure(fit.moments), structure=structure)
 
     sharpness, flip_rate = folds.calibrate(best.held_out, len(selection.candidates))
     rule = ClassRule(fit.mixture, best.owners, frequencies, sharpness, flip_rate)
-    held_out = replace(best.held_out, log_proba=best.held_out.log_proba + np.log(boost)[:, None])
+    held_out = replace(best.held_out, proba=best.held_out.proba * boost[:, None])
     ranks = rank_classes(rule, held_out, replace(folds.rows, weights=folds.weights))
     return Classifier(fit, rule, ranks, selection.table())
 

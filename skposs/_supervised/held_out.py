@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from skposs._data.rows import Rows
-from skposs._mixture.model import Mixture, normalize
+from skposs._mixture.model import Mixture
 from skposs._supervised.rule import ClassRule, Evidence, label_table, temper
 from skposs._typing import Array
 
@@ -41,13 +41,13 @@ class Folds:
         self._scored = np.flatnonzero((fold >= 0) & (labels >= 0))
         self._labels = labels[self._scored]
         tables = np.array([label_table(frequencies, rate) for rate in self.flip_rates])
-        self._label_probs = tables[:, :, self._labels]  # (rates, classes, n)
+        self._label_probs = tables.take(self._labels, axis=2)  # (rates, classes, n)
         self._unlabelled_share = rows.counts[labels < 0].sum() / rows.total
 
     def predict(self, mixtures: Mixture, owners: Array) -> Evidence:
         """Apply member i of a batch to the rows of fold i; the result is in the rows' order."""
         shape = (len(self.frequencies), len(self.weights))
-        out = Evidence(np.zeros(shape), np.ones(shape), np.zeros(shape[1]), np.zeros(shape[1]))
+        out = Evidence(np.ones(shape), np.ones(shape), np.zeros(shape[1]), np.zeros(shape[1]))
         for i, (index, held) in enumerate(zip(self._positions, self._held, strict=True)):
             if len(held):
                 part = ClassRule(mixtures[i], owners, self.frequencies).weigh(held.block)
@@ -76,9 +76,9 @@ class Folds:
 
     def _log_likelihoods(self, held: Evidence) -> Array:
         """Return the labels' log-likelihood for each flip rate and sharpness."""
-        evidence = held.log_proba.take(self._scored, axis=1)
-        proba = normalize(temper(evidence, self.frequencies, SHARPNESSES[:, None, None]))[0]
-        given = np.einsum("rcn,scn->rsn", self._label_probs, proba)
+        proba = held.proba.take(self._scored, axis=1)
+        tempered = np.array([temper(proba, self.frequencies, each) for each in SHARPNESSES])
+        given = np.einsum("rcn,scn->rsn", self._label_probs, tempered)
         return np.log(given) @ self.weights[self._scored]
 
 

@@ -1,6 +1,7 @@
 """From a mixture whose components belong to classes to the classes' probabilities."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ RARE = 3.0
 class Evidence:
     """What a mixture says of m rows."""
 
-    log_proba: Array  # (classes, m), at sharpness 1
+    proba: Array  # (classes, m), at sharpness 1
     distances: Array  # (classes, m): squared, to the class's nearest component
     noise: Array  # (m,): the probability of being noise
     log_density: Array  # (m,)
@@ -39,7 +40,7 @@ class ClassRule:
         """Return what the mixture says of each row."""
         mixture, q = self.mixture, len(self.owners)
         distances = mixture.distances(block)
-        responsibilities, log_density = normalize(mixture.log_joint(distances))
+        responsibilities, log_density = normalize(mixture.log_joint(distances), quick=True)
         nearest, shares = distances[:q], responsibilities[:q]
         if q > len(self.frequencies):
             members = self.owners == np.arange(len(self.frequencies))[:, None]
@@ -54,17 +55,25 @@ class ClassRule:
             assert mixture.label_probs is not None
             votes = mixture.label_probs[-1][:, None] / (nearest + mixture.n_features)
             shares = shares + votes * (noise / votes.sum(axis=0))
-        return Evidence(np.log(shares), nearest, noise, log_density)
+        return Evidence(shares, nearest, noise, log_density)
 
-    def scores(self, log_proba: Array) -> Array:
-        """Return the classes' log-probabilities (classes, m), up to a constant for each row."""
-        return temper(log_proba, self.frequencies, self.sharpness)
+    def tempered(self, proba: Array) -> Array:
+        """Return the classes' probabilities (classes, m) at this sharpness."""
+        return temper(proba, self.frequencies, self.sharpness)
 
     def proba(self, block: Block) -> Array:
         """Return the classes' probabilities (m, classes)."""
-        proba = normalize(self.scores(self.weigh(block).log_proba))[0]
+        return self.tempered(self.weigh(block).proba).T @ self._overlap
+
+    @cached_property
+    def _overlap(self) -> Array:
         # What looked like wrong labels may as well be real overlap, so half of it is kept as doubt.
-        return proba.T @ label_table(self.frequencies, self.flip_rate / 2)
+        return label_table(self.frequencies, self.flip_rate / 2)
+
+    @cached_property
+    def _label_probs(self) -> Array:
+        table = label_table(self.frequencies, self.flip_rate)
+        return np.column_stack([table, np.ones(len(table))])  # last, where the code -1 finds it
 
     def log_proba(self, block: Block) -> Array:
         """Return their logarithms (m, classes)."""
@@ -74,26 +83,33 @@ class ClassRule:
         """Return the most probable class codes (m,)."""
         return self.proba(block).argmax(axis=1)
 
-    def true_classes(self, log_proba: Array, labels: Array) -> Array:
+    def true_classes(self, proba: Array, labels: Array) -> Array:
         """Return P(true class | row, its label), (classes, m); the code -1 is no label."""
-        prior = label_table(self.frequencies, self.flip_rate)
-        prior = np.column_stack([np.log(prior), np.zeros(len(prior))])
-        return normalize(self.scores(log_proba) + prior.take(labels, axis=1))[0]
+        joint = self.tempered(proba) * self._label_probs.take(labels, axis=1)
+        return joint / joint.sum(axis=0)
 
     def doubts(self, block: Block) -> Array:
         """Return (m, 2): the probability that a row is junk, and that only its label is wrong."""
         assert block.labels is not None
         evidence = self.weigh(block)
-        # Calibration blames errors on bluntness where it can, which would hide wrong labels.
-        bold = replace(self, sharpness=max(self.sharpness, min(2 * self.sharpness, 1.0)))
-        junk, true = evidence.noise.clip(0, 1), bold.true_classes(evidence.log_proba, block.labels)
+        junk, true = (
+            evidence.noise.clip(0, 1),
+            self._bold.true_classes(evidence.proba, block.labels),
+        )
         wrong = (1 - true[block.labels, np.arange(len(junk))]).clip(0, 1) * (block.labels >= 0)
         return np.column_stack([junk, wrong * (1 - junk)])
 
+    @cached_property
+    def _bold(self) -> "ClassRule":
+        # Calibration blames errors on bluntness where it can, which would hide wrong labels.
+        return replace(self, sharpness=max(self.sharpness, min(2 * self.sharpness, 1.0)))
 
-def temper(log_proba: Array, frequencies: Array, sharpness: Array | float) -> Array:
-    """Move log-probabilities (classes, m) away from the frequencies by the factor `sharpness`."""
-    return sharpness * log_proba + (1 - sharpness) * np.log(frequencies)[:, None]
+
+def temper(proba: Array, frequencies: Array, sharpness: float) -> Array:
+    """Scale the log-odds between probabilities (classes, m) and the frequencies by `sharpness`."""
+    if sharpness != 1:
+        proba = np.exp(sharpness * np.log(proba)) * (frequencies ** (1 - sharpness))[:, None]
+    return proba * (1 / proba.sum(axis=0))
 
 
 def label_table(frequencies: Array, flip_rate: float) -> Array:

@@ -50,7 +50,7 @@ def rank_classes(rule: ClassRule, held: Evidence, rows: Rows) -> ClassRanks:
     """Rank each class's held-out rows, leaving out junk and rows that are wrongly labelled."""
     assert rows.labels is not None
     noise = rule.weigh(rows.block).noise
-    weights = rows.counts * rule.true_classes(held.log_proba, rows.labels)
+    weights = rows.counts * rule.true_classes(held.proba, rows.labels)
     weights -= _junk(weights * noise, held.distances, rule.frequencies)
     odds, distances = _strangeness(rule, held)
     by_odds = [rank_scores(*pair, tail="past") for pair in zip(odds, weights, strict=True)]
@@ -80,7 +80,7 @@ def _junk(noise: Array, distances: Array, frequencies: Array) -> Array:
 
 def _strangeness(rule: ClassRule, evidence: Evidence) -> tuple[Array, Array]:
     """Return the log-odds of each class's best rival against it, and log squared distances."""
-    scores = rule.scores(evidence.log_proba)
+    scores = np.log(rule.tempered(evidence.proba))
     second, first = np.partition(scores, -2, axis=0)[-2:]
     odds = np.where(scores == first, second, first) - scores
     return odds, np.log(np.maximum(evidence.distances, 1e-9))
