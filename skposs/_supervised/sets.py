@@ -33,7 +33,9 @@ class ClassRanks:
         odds, distances = _strangeness(rule, rule.weigh(block))
         out = np.empty_like(odds)
         for j, (by_odds, by_distance) in enumerate(zip(self.odds, self.distances, strict=True)):
-            likely = np.exp(by_odds.log_possibility(odds[j])) / (1 - DISTANCE_SHARE)
+            # One made-up row with modest odds keeps a few lucky rows from ruling out a near tie.
+            made_up = np.exp(np.minimum(-odds[j] / 2, 0)) / (1 + by_odds.total)
+            likely = (np.exp(by_odds.log_possibility(odds[j])) + made_up) / (1 - DISTANCE_SHARE)
             near = np.exp(by_distance.log_possibility(distances[j]))
             # The odds never rule out the best class, so they cannot spend more of alpha than the
             # class's error rate. What they leave goes to the distance.
