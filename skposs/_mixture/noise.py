@@ -40,7 +40,8 @@ def clump_covariances(counts: Array, covariances: Array, within: Array) -> Array
 
 def shape_parameters(counts: Array, d: int) -> Array:
     """Return the effective number of parameters in the shapes of noise with `counts` (..., c)."""
-    return (_trust(counts, d) ** 2).sum(axis=-1) * (d * (d + 1) / 2 - 1)
+    # The cube, because a shape that rests on few rows is mostly borrowed and costs next to nothing.
+    return (_trust(counts, d) ** 3).sum(axis=-1) * (d * (d + 1) / 2 - 1)
 
 
 def _trust(count: Array, d: int) -> Array:
