@@ -19,6 +19,7 @@ class Family:
     n_directions: int | Literal["auto"] | None
     covariance_type: str
     noise: bool
+    scarce: bool = False  # too few rows for BIC ever to afford a full covariance for each cluster
 
     @property
     def base(self) -> Structure:
@@ -32,23 +33,23 @@ class Family:
 
     def scouts(self, base: Structure) -> list[Structure]:
         """Return the one or two members that every start is tried with."""
-        types = ("tied", "full") if self.covariance_type == "auto" else (self.covariance_type,)
+        types = self._types(("tied", "full"))
         return [replace(base, covariance_type=kind, n_directions=self.fixed_size) for kind in types]
 
     def members(self, base: Structure, n_clusters: int, n_features: int) -> list[Structure]:
         """Return every member, as a variation of `base`."""
         d = base.n_relevant(n_features)
-        types = COVARIANCE_TYPES if self.covariance_type == "auto" else (self.covariance_type,)
         members = []
-        for kind in types:
+        for kind in self._types(COVARIANCE_TYPES):
             sizes = [self.fixed_size]
             if self.n_directions == "auto":
                 largest = (
                     n_clusters - 2 if kind == "tied" else min(n_clusters, MOST_FREE_DIRECTIONS)
                 )
-                if n_clusters == 1 or (kind == "diag" and len(types) > 1):
-                    largest = 0
-                sizes = [*range(1, min(largest, d - 1) + 1), None]
+                sizes = [*range(1, min(largest, d - 1) + 1 if n_clusters > 1 else 1), None]
+            if kind == "diag" and self.covariance_type == "auto":
+                # Within a subspace "diagonal" depends on the axes, which need not settle.
+                sizes = [size for size in sizes if size is None]
             members += [replace(base, covariance_type=kind, n_directions=size) for size in sizes]
         return members
 
@@ -60,6 +61,11 @@ class Family:
         if self.n_directions is None or size == member.n_relevant(n_features):
             return member
         return replace(member, n_directions=size, uncorrelated=True)
+
+    def _types(self, choices: tuple[str, ...]) -> list[str]:
+        if self.covariance_type != "auto":
+            return [self.covariance_type]
+        return [kind for kind in choices if kind != "full" or not self.scarce]
 
 
 def subspace_size(structure: Structure, n_clusters: int, n_features: int) -> int:

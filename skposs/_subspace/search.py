@@ -37,7 +37,8 @@ class Search:
     """Fits of a family of structures to rows in memory."""
 
     def __init__(self, rows: Rows, family: Family, rng: np.random.Generator):
-        self.rows, self.family, self.rng = rows, family, rng
+        self.rows, self.rng = rows, rng
+        self.family = replace(family, scarce=len(rows) < 2 * rows.n_features)
         self._untied = undo_ties(rows.block, rng)
         self._views: dict[bytes, Views] = {}
 
@@ -66,7 +67,7 @@ class Search:
 
     def _clusterings(self, n_clusters: int) -> list[Fit]:
         base = self.family.base
-        if len(self.rows) < 2 * self.rows.n_features:  # a singular covariance would always win
+        if self.family.scarce:  # a singular covariance would always win
             base = replace(base, shrinkage=SCARCE_SHRINKAGE)
         fits = self._explore(n_clusters, base)
         if background_is_group(fits[0]):
