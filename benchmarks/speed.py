@@ -51,7 +51,7 @@ def shown(value):
 
 def race(name, peer_name, peer, ours, *args):
     theirs, mine = seconds(peer, *args), seconds(ours, *args)
-    return name, shown(mine), peer_name, shown(theirs), f"{theirs / mine:.1f}"
+    return name, shown(mine), peer_name, shown(theirs), f"{float(f'{theirs / mine:.2g}'):g}"
 
 
 def against_peers():

@@ -104,9 +104,9 @@ def test_sample_weight_is_routed(estimator, groups):
     expected = clone(estimator).fit(X, y, sample_weight=weights).means_
     with sklearn.config_context(enable_metadata_routing=True):
         estimator.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        search = GridSearchCV(make_pipeline(estimator), {}, cv=FOLDS, error_score="raise")
-        search.fit(X, y, sample_weight=weights)
-    assert_allclose(search.best_estimator_[-1].means_, expected)
+        search = GridSearchCV(estimator, {}, cv=FOLDS, error_score="raise")
+        make_pipeline(search).fit(X, y, sample_weight=weights)
+    assert_allclose(search.best_estimator_.means_, expected)
     assert not np.allclose(clone(estimator).fit(X, y).means_, expected)
 
 
