@@ -67,7 +67,7 @@ class PossibilisticGaussian(PossibilisticEstimator):
         ``log(alpha)``.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `X` had names that are all strings.
 
     See Also

@@ -61,19 +61,19 @@ class PossibilisticGMM(PossibilisticEstimator):
 
     Attributes
     ----------
-    weights_ : ndarray of shape (n_components_,)
+    weights_ : ndarray of shape (n_components,)
         The mixing proportions. Components are in the order of their means in the first column
         that varies.
-    means_ : ndarray of shape (n_components_, n_features)
+    means_ : ndarray of shape (n_components, n_features)
         The means.
-    covariances_ : ndarray of shape (n_components_, n_features, n_features)
+    covariances_ : ndarray of shape (n_components, n_features, n_features)
         The unbiased covariances; a small component borrows from the pooled one. With fewer than
         about 1.5 rows a feature they are diagonal, and each feature is judged on its own.
     n_components_ : int
         The number of components.
-    mean_intervals_ : ndarray of shape (n_components_, n_features, 2)
+    mean_intervals_ : ndarray of shape (n_components, n_features, 2)
         The paper's intervals for the means, which use the normal quantile.
-    variance_intervals_ : ndarray of shape (n_components_, n_features, 2)
+    variance_intervals_ : ndarray of shape (n_components, n_features, 2)
         The chi-squared intervals for the variances.
     misfit_ : bool
         Whether the guard found that the rows contradict the model.
@@ -85,7 +85,7 @@ class PossibilisticGMM(PossibilisticEstimator):
         Its number of iterations.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `X` had names that are all strings.
 
     See Also

@@ -42,7 +42,7 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
 
         Returns
         -------
-        ndarray of shape (n_samples, n_directions_)
+        ndarray of shape (n_samples, n_directions)
             Equal to ``(X - center_) @ components_.T``.
         """
         rows = self._rows(X)

@@ -71,7 +71,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
         The probability that it is no junk but has a wrong label; 0 if it has none.
     n_directions_ : int
         The size of the subspace.
-    components_ : ndarray of shape (n_directions_, n_features)
+    components_ : ndarray of shape (n_directions, n_features)
         Its directions, the most separating first.
     center_ : ndarray of shape (n_features,)
         The mean of the rows that are not junk.
@@ -99,7 +99,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
         Whether that run converged.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `X` had any.
 
     See Also

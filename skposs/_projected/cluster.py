@@ -67,15 +67,15 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         The number of clusters.
     n_directions_ : int
         The size of the subspace.
-    components_ : ndarray of shape (n_directions_, n_features)
+    components_ : ndarray of shape (n_directions, n_features)
         Its directions, the most separating first.
     center_ : ndarray of shape (n_features,)
         The mean of the rows that are not outliers.
-    weights_ : ndarray of shape (n_clusters_,)
+    weights_ : ndarray of shape (n_clusters,)
         Each cluster's share of those rows.
-    means_ : ndarray of shape (n_clusters_, n_features)
+    means_ : ndarray of shape (n_clusters, n_features)
         The clusters' means.
-    covariances_ : ndarray of shape (n_clusters_, n_features, n_features)
+    covariances_ : ndarray of shape (n_clusters, n_features, n_features)
         Their Student scale matrices, which are covariances when `dof_` is large.
     covariance_type_ : str
         The structure of the covariances.
@@ -93,7 +93,7 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         Whether that run converged.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `X` had any.
 
     See Also
@@ -210,7 +210,7 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_clusters_)
+        ndarray of shape (n_samples, n_clusters)
             Rows sum to 1.
         """
         rows = self._rows(X)
