@@ -27,7 +27,7 @@ def equivalent_radii(score: Depth, n_points: int, farthest: float) -> tuple[Arra
     mixture = score.mixture
     k, d = mixture.means.shape
     points, masses, exponents, radii = _standard_points(n_points, d)
-    columns = Columns(np.zeros(d), np.ones(d), np.arange(d), np.empty((0, 1 + d)), np.empty(0))
+    columns = Columns.all_kept(np.zeros(d), np.ones(d))
     factors = np.linalg.cholesky(mixture.covariances)
     simulated = np.array(
         [

@@ -34,6 +34,12 @@ class Columns:
     tolerance: Array  # (p - d,): the arithmetic error of that relation, standardised
     ties: Ties | None = None
 
+    @classmethod
+    def all_kept(cls, center: Array, scale: Array) -> "Columns":
+        """Return coordinates that centre and scale every column and leave none out."""
+        p = len(center)
+        return cls(center, scale, np.arange(p), np.empty((0, 1 + p)), np.empty(0))
+
     @cached_property
     def redundant(self) -> Array:
         """Indices of the columns left out."""
@@ -116,9 +122,7 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     precision = np.where(single, np.finfo(np.float32).eps, np.finfo(float).eps)
     error = np.clip(2 * precision * (1 + np.abs(center) / scale), 1e-12, LOOSEST_RELATION)
 
-    everything = np.arange(len(center))
-    plain = Columns(center, scale, everything, np.empty((0, 1 + len(center))), np.empty(0))
-    affine = plain.standardize(X)
+    affine = Columns.all_kept(center, scale).standardize(X)
     affine /= np.abs(affine).max(axis=0)  # so that one gross row cannot hide the others
     candidates = np.flatnonzero(~constant)
     redundant = constant.copy()

@@ -112,6 +112,10 @@ class Mixture(Batched):
         """Return responsibilities (..., k, m) and log-densities (..., m), ignoring labels."""
         return normalize(self.log_joint(self.distances(block)))
 
+    def cluster_proba(self, block: Block) -> Array:
+        """Return an unbatched mixture's P(cluster | row, and it is no noise), (m, clusters)."""
+        return normalize(self.log_joint(self.distances(block))[: self.n_clusters])[0].T
+
     def log_density(self, block: Block) -> Array:
         """Return log-densities (..., m) in working coordinates."""
         return log_sum(self.log_joint(self.distances(block)))

@@ -45,7 +45,7 @@ class Marginals:
         variances = (stds / scale)[:, None, None] ** 2
         mixture = Mixture.gaussian(weights, ((means - center) / scale)[:, None], variances)
         estimate = replace(estimate, mixture=mixture, diagonal=False)
-        columns = Columns(center[None], scale[None], np.arange(1), np.empty((0, 2)), np.empty(0))
+        columns = Columns.all_kept(center[None], scale[None])
         seen = self.counts[feature] > 0
         rows = Rows(self.values[feature, seen, None], columns, self.counts[feature, seen])
         calibrated = (

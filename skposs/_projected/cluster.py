@@ -16,7 +16,7 @@ from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_size, check_table, check_weights
 from skposs._mixture.em import bic
-from skposs._mixture.model import Mixture, normalize
+from skposs._mixture.model import Mixture
 from skposs._mixture.moments import total_log_density
 from skposs._projected.base import ProjectedMixture, noise_share
 from skposs._subspace.selection import select_clustering
@@ -85,7 +85,8 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         The share of outliers.
     selection_results_ : dict of ndarray
         One entry for each candidate, ready for ``pandas.DataFrame``. On a large table the figures
-        are those of the sample that was searched. The bootstrap lists one candidate of each size
+        are those of the sample that was searched, and all rows may then favour another
+        structure. The bootstrap lists one candidate of each size
         and adds ``posterior_error``.
     n_iter_ : int
         EM iterations of the last run, on all rows.
@@ -214,7 +215,7 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
             Rows sum to 1.
         """
         rows = self._rows(X)
-        return rows.map(partial(_cluster_proba, self._mixture))
+        return rows.map(self._mixture.cluster_proba)
 
     def score_samples(self, X: Table) -> Table:
         """Return each row's log-density in the full space, noise included.
@@ -279,10 +280,6 @@ def _labels(mixture: Mixture, columns: Columns, block: Block) -> Array:
     labels = responsibilities[: mixture.n_clusters].argmax(axis=0)
     labels[noise_share(responsibilities, mixture, columns, block) > 0.5] = -1
     return labels
-
-
-def _cluster_proba(mixture: Mixture, block: Block) -> Array:
-    return normalize(mixture.log_joint(mixture.distances(block))[: mixture.n_clusters])[0].T
 
 
 def _canonical_order(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Array:

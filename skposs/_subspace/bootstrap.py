@@ -7,7 +7,7 @@ import numpy as np
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
 from skposs._mixture.em import Fit
-from skposs._mixture.model import Mixture, normalize
+from skposs._mixture.model import Mixture
 from skposs._posteriors import posterior_distance
 from skposs._subspace.family import Family, subspace_size
 from skposs._subspace.search import Search
@@ -35,18 +35,17 @@ def bootstrap_errors(
     Every sample goes through the whole search, so a size pays for having to find its subspace.
     """
     mixture, q, d = truth.mixture, truth.mixture.n_clusters, truth.mixture.n_features
-    unchanged = Columns(np.zeros(d), np.ones(d), np.arange(d), np.empty((0, d + 1)), np.empty(0))
+    unchanged = Columns.all_kept(np.zeros(d), np.ones(d))
     errors = np.empty((repeats, len(sizes)))
     for row in errors:
         Z, components = simulate(mixture, round(truth.n_rows), rng)
-        rows, clean = Rows(Z, unchanged), Rows(Z[components < q], unchanged)
+        rows, clean = Rows(Z, unchanged), Rows(Z[components < q], unchanged).block
+        wanted = mixture.cluster_proba(clean)
         found = best_of_each_size(Search(rows, family, rng).with_count(q))
         for i, size in enumerate(sizes):
             if size not in found:
                 found[size] = Search(rows, replace(family, n_directions=size), rng).with_count(q)[0]
-            row[i] = posterior_distance(
-                _posterior(mixture, clean), _posterior(found[size].mixture, clean)
-            )
+            row[i] = posterior_distance(wanted, found[size].mixture.cluster_proba(clean))
     return errors.mean(axis=0)
 
 
@@ -60,7 +59,3 @@ def simulate(mixture: Mixture, n: int, rng: np.random.Generator) -> tuple[Array,
     for j, factor in enumerate(np.linalg.cholesky(mixture.covariances)):
         Z[components == j] = mixture.means[j] + Z[components == j] @ factor.T
     return Z, components
-
-
-def _posterior(mixture: Mixture, rows: Rows) -> Array:
-    return normalize(mixture.log_joint(mixture.distances(rows.block))[: mixture.n_clusters])[0].T

@@ -27,9 +27,8 @@ def nested_inliers(Z: Array, weights: Array) -> list[Array]:
     The wider masks are there because a small or distant cluster looks like outliers from here.
     """
     distances = np.square(Z).sum(axis=0)
-    if np.count_nonzero(weights) <= 2 * len(
-        Z
-    ):  # too few rows for a covariance, so judge by the columns alone
+    if np.count_nonzero(weights) <= 2 * len(Z):
+        # Too few rows for a covariance, so judge by the columns alone.
         bulk = distances <= 3 * weighted_quantile(distances, weights, CORE_SHARE)
     else:
         bulk, distances = _concentrate(Z, weights, distances)

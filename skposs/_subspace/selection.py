@@ -36,8 +36,9 @@ def select_clustering(
     tables = {}
 
     def search(sample: Rows) -> Fit:
-        fits = Search(sample, family, rng).with_count(n_clusters) if n_clusters else None
-        if fits is None:
+        if n_clusters:
+            fits = Search(sample, family, rng).with_count(n_clusters)
+        else:
             most = min(MOST_AUTOMATIC_CLUSTERS, most_components(rows.n_features))
             fits = Search(sample, family, rng).with_any_count(most)
         table, best = _table(fits, sample), fits[0]

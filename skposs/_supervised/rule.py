@@ -44,10 +44,8 @@ class ClassRule:
         nearest, shares = distances[:q], responsibilities[:q]
         if q > len(self.frequencies):
             members = self.owners == np.arange(len(self.frequencies))[:, None]
-            nearest, shares = (
-                np.array([nearest[own].min(axis=0) for own in members]),
-                members @ shares,
-            )
+            nearest = np.array([nearest[own].min(axis=0) for own in members])
+            shares = members @ shares
         noise = responsibilities[q:].sum(axis=0)
         if mixture.n_noise:
             # Noise votes for the classes whose labels it held, and for the nearer ones. So a row
@@ -92,10 +90,8 @@ class ClassRule:
         """Return (m, 2): the probability that a row is junk, and that only its label is wrong."""
         assert block.labels is not None
         evidence = self.weigh(block)
-        junk, true = (
-            evidence.noise.clip(0, 1),
-            self._bold.true_classes(evidence.proba, block.labels),
-        )
+        junk = evidence.noise.clip(0, 1)
+        true = self._bold.true_classes(evidence.proba, block.labels)
         wrong = (1 - true[block.labels, np.arange(len(junk))]).clip(0, 1) * (block.labels >= 0)
         return np.column_stack([junk, wrong * (1 - junk)])
 
