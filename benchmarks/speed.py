@@ -22,8 +22,8 @@ from skposs import PossibilisticGaussian, PossibilisticGMM, RobustProjectedGMM
 from skposs import RobustProjectedGMMClassifier as Classifier
 from skposs._data.threads import single_threaded_blas
 from skposs._data.training import training_rows
-from skposs._mixture.moments import expect, moments_of
-from skposs._mixture.structure import Structure
+from skposs._mixture.e_step import expect, moments_of
+from skposs._mixture.m_step import Structure
 from skposs.datasets import make_contaminated_mixture
 
 SHAPES = [(10**6, 1, 3), (10**6, 2, 5), (10**6, 5, 8), (200_000, 16, 10), (40_000, 64, 10)]

@@ -18,12 +18,3 @@ __all__ = [
     "predict_set",
 ]
 __version__ = "0.1.0"
-
-# A pickle names a class by its module, and only the public path is sure to last.
-for _estimator in (
-    PossibilisticGaussian,
-    PossibilisticGMM,
-    RobustProjectedGMM,
-    RobustProjectedGMMClassifier,
-):
-    _estimator.__module__ = __name__

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -22,7 +22,9 @@ from skposs._data.training import training_rows
 from skposs._data.validation import check_table, check_weights
 from skposs._extras import import_extra
 from skposs._mixture.em import Fit
-from skposs._records import FORMAT_VERSION, from_plain, to_plain
+from skposs._saving import blank
+from skposs._saving.records import from_plain, to_plain
+from skposs._saving.upgrade import FORMAT_VERSION, upgraded
 from skposs._typing import Table
 
 __all__ = ["COUNT_OR_AUTO", "Interval", "MixtureEstimator", "StrOptions"]
@@ -100,9 +102,10 @@ class MixtureEstimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version} by a newer skposs; "
-                f"this release reads formats up to {FORMAT_VERSION}. Upgrade skposs to load it."
-            )
-        super().__setstate__(from_plain(state))
+        super().__setstate__(from_plain(upgraded(type(self), state, version)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not type(self).__module__.startswith("skposs."):
+            return super().__reduce_ex__(protocol)
+        # By its public name, so that the class's file is free to move.
+        return blank, (type(self).__name__,), self.__getstate__()

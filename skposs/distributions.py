@@ -21,7 +21,7 @@ from sklearn.utils import check_scalar
 
 from skposs._calibration.intervals import mean_intervals, variance_intervals
 from skposs._calibration.univariate import UnivariateMixture
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 __all__ = [

@@ -10,11 +10,13 @@ import skposs
 ROOT = Path(skposs.__file__).parent
 # A part may import only from earlier lines.
 LAYERS = [
-    {"_typing", "_records", "_extras"},
+    {"_typing", "_extras"},
+    {"_saving"},
     {"_data", "_posteriors", "_pipeline", "datasets"},
     {"_mixture"},
-    {"_base", "_calibration", "_subspace"},
-    {"_supervised", "distributions"},
+    {"_base", "_calibration", "_search"},
+    {"distributions"},
+    {"_alarms", "_classes"},
     {"_possibilistic", "_projected", "metrics"},
     {"plot"},
     {"__init__"},

@@ -1,19 +1,35 @@
 """Saved models keep loading. Run this file as a script to save models of a new format."""
 
 import gzip
+import inspect
 import io
 import pickle
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 
 import skposs
-from skposs._records import FORMAT_VERSION
+from skposs._saving.upgrade import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
-ROW_METHODS = ("predict", "predict_proba", "predict_possibility", "score_samples", "transform")
+KEPT = ("predict", "predict_proba", "score_samples", "transform")
+
+
+# A later release may calibrate these afresh.
+RECALIBRATED = ("explain", "predict_possibility", "predict_noise_proba", "predict_set")
+
+
+def saved_models():
+    """Yield each saved model with some rows, and what it answered before it was saved."""
+    for path in sorted(SAVED.glob("*.pickle.gz")):
+        content = pickle.loads(gzip.decompress(path.read_bytes()))
+        if path.name == "format1.pickle.gz":  # its models share their rows
+            content = [(model, content[0], expected) for model, expected in content[1]]
+        for i, each in enumerate(content):
+            yield pytest.param(*each, id=f"{path.name}-{i}")
 
 
 def fitted_models():
@@ -31,22 +47,28 @@ def fitted_models():
     return 1.5 * X[:10], [*fitted, skposs.PossibilisticGaussian(robust=True).fit(X[:3])]
 
 
-def predictions(model, X):
-    found = {name: getattr(model, name)(X) for name in ROW_METHODS if hasattr(model, name)}
-    if hasattr(model, "explain"):
-        found |= {"given others": model.explain(X), "alone": model.explain(X, conditional=False)}
-    return found
+@pytest.mark.parametrize(("model", "X", "expected"), list(saved_models()))
+def test_models_of_every_format_load_whole(model, X, expected):
+    if hasattr(model, "feature_names_in_"):
+        X = pd.DataFrame(X, columns=model.feature_names_in_)
+    assert model.get_params().keys() == type(model)().get_params().keys()
+    for loaded in (model, pickle.loads(pickle.dumps(model))):
+        for name in [name for name in expected if name in KEPT or name.endswith("_")]:
+            found = getattr(loaded, name)(X) if name in KEPT else getattr(loaded, name)
+            if np.asarray(found).dtype.kind == "f":
+                np.testing.assert_allclose(found, expected[name], 1e-5, 1e-5, err_msg=name)
+            else:
+                np.testing.assert_equal(found, expected[name], err_msg=name)
+    for name in [name for name in RECALIBRATED if hasattr(model, name)]:
+        answer = np.asarray(getattr(model, name)(X), float)
+        assert len(answer) == len(X) and answer.min() >= 0 and answer.max() <= 1
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_models_of_every_format_load_whole(version, assert_same):
-    X, saved = pickle.loads(gzip.decompress((SAVED / f"format{version}.pickle.gz").read_bytes()))
-    for (model, expected), fresh in zip(saved, fitted_models()[1], strict=True):
-        assert vars(model).keys() == vars(fresh).keys()
-        assert_same(predictions(model, X), expected, 1e-5)
+def test_source_can_be_inspected(estimator):
+    assert inspect.getsource(type(estimator)).startswith(f"class {type(estimator).__name__}(")
 
 
-def test_a_saved_model_names_only_its_public_class_and_numpy():
+def test_a_saved_model_names_no_module_that_may_move():
     class Recorder(pickle.Unpickler):
         def find_class(self, module, name):
             if module.partition(".")[0] != "numpy":
@@ -56,7 +78,7 @@ def test_a_saved_model_names_only_its_public_class_and_numpy():
     for model in fitted_models()[1]:
         named = set()
         Recorder(io.BytesIO(pickle.dumps(model))).load()
-        assert named == {("skposs", type(model).__name__)}
+        assert named == {("skposs._saving", "blank")}
 
 
 def test_joblib_memory_map(estimator, groups, answers, assert_same, tmp_path):
@@ -74,8 +96,14 @@ def test_a_newer_format_is_refused(estimator, groups, monkeypatch):
         pickle.loads(saved)
 
 
+def record(model, X):
+    """Return what a later release must still answer."""
+    attributes = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    return attributes | {name: getattr(model, name)(X) for name in KEPT if hasattr(model, name)}
+
+
 if __name__ == "__main__":
     X, models = fitted_models()
-    content = pickle.dumps((X, [(model, predictions(model, X)) for model in models]), protocol=4)
+    content = pickle.dumps([(model, X, record(model, X)) for model in models], protocol=4)
     with open(SAVED / f"format{FORMAT_VERSION}.pickle.gz", "xb") as file:
         file.write(gzip.compress(content, mtime=0))

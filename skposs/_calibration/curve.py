@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # Cells are even in score / (score + unit). This many keep interpolation within 1e-5.

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skposs._mixture.e_step import Moments
 from skposs._mixture.linalg import average, diagonals, inverse
+from skposs._mixture.m_step import SMALLEST_VARIANCE
 from skposs._mixture.model import Mixture
-from skposs._mixture.moments import Moments
-from skposs._mixture.structure import SMALLEST_VARIANCE
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # With fewer rows than this for each feature, a full covariance needs so much widening that

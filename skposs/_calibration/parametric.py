@@ -18,7 +18,7 @@ from skposs._calibration.tolerance import gaussian_tolerance, mixture_tolerance
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # The score widens each component to this normal quantile of its need, so that a cut spends its

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from skposs._data.weighted import distinct_values
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # Past this many distinct scores, neighbours are merged; that raises a p-value by 1% at most

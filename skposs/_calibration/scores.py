@@ -14,7 +14,7 @@ from skposs._data.training import MERGED_ROWS
 from skposs._data.weighted import distinct_values
 from skposs._mixture.linalg import diagonals
 from skposs._mixture.model import Mixture, normalize
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # A large table's scores are counted in bins of this width in log(1 + score), up to about 1e7.

@@ -10,7 +10,7 @@ import numpy as np
 
 from skposs._data.ties import Ties
 from skposs._data.weighted import weighted_quantile
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # Standardised values are clipped here, so that squares of sentinels such as 1e300 stay finite.

@@ -39,6 +39,7 @@ class Rows:
     labels: Array | None = None  # (n,); -1 for a row without a label
     n_jobs: int | None = None
     on_pass: Callable[[], object] | None = None  # advances the progress bar
+    units: Array | None = None  # (n,) codes; rows of one unit are held out together
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -93,7 +94,8 @@ class Rows:
         """Return the rows at the sorted positions `index`, in memory."""
         weights, labels = self._annotations(index)
         X = np.asarray(self.X[index])
-        return Rows(X, self.columns, weights, labels, self.n_jobs, self.on_pass)
+        units = None if self.units is None else self.units[index]
+        return Rows(X, self.columns, weights, labels, self.n_jobs, self.on_pass, units)
 
     def sample(self, size: int, rng: np.random.Generator) -> Rows:
         """Return at most `size` rows, in memory, that count as a random sample of that size."""

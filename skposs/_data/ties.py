@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skposs._data.weighted import distinct_values
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # A value with this share of the rows, and this many of them, is a pile: a floor, a cap, a zero.

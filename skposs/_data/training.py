@@ -25,13 +25,14 @@ def training_rows(
     weights: Array | None,
     labels: Array | None = None,
     *,
+    units: Array | None = None,
     blur_ties: bool = True,
     n_jobs: int | None = None,
     on_pass: Callable[[], object] | None = None,
 ) -> Rows:
     """Find working coordinates for X and return its rows; small tables are merged first."""
     if (X.shape[0] if weights is None else np.count_nonzero(weights)) <= MERGED_ROWS:
-        X, weights, labels = merge_duplicates(X, weights, labels)
+        X, weights, (labels, units) = merge_duplicates(X, weights, [labels, units])
 
     n, p = X.shape
     size = max(PROFILED_ROWS, 2 * p)
@@ -41,7 +42,7 @@ def training_rows(
     sample, counts = np.asarray(X[index]), np.ones(len(index)) if counts is None else counts
 
     columns = find_columns(sample, counts, varying=np.zeros(p, bool))
-    rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass)
+    rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass, units)
     if len(columns.redundant):
         columns = _keep_broken_relations(rows, sample, counts)
     if not len(columns.kept):
@@ -55,20 +56,21 @@ def training_rows(
 
 
 def merge_duplicates(
-    X: Table, weights: Array | None, labels: Array | None
-) -> tuple[Array, Array, Array | None]:
-    """Sort the rows that have weight, and replace equal ones by one with their total."""
+    X: Table, weights: Array | None, codes: list[Array | None]
+) -> tuple[Array, Array, list[Array | None]]:
+    """Sort the rows that have weight, and merge those with equal values and equal `codes`."""
     index = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
     X = np.asarray(X[index])
     order = np.argsort(X[:, 0])
     first = np.diff(X[order, 0].astype(float), prepend=-np.inf) > 0
     if not first.all():
-        keys = X if labels is None else np.column_stack([X, labels[index]])
+        keys = np.column_stack([X, *(each[index] for each in codes if each is not None)])
         order = np.lexsort(keys.T[::-1])
         first[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
     counts = np.bincount(np.cumsum(first) - 1, None if weights is None else weights[index][order])
     chosen = order[first]
-    return X[chosen], counts.astype(float), None if labels is None else labels[index][chosen]
+    codes = [None if each is None else each[index[chosen]] for each in codes]
+    return X[chosen], counts.astype(float), codes
 
 
 def _keep_broken_relations(rows: Rows, sample: Array, counts: Array) -> Columns:

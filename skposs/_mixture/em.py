@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skposs._data.rows import Rows
+from skposs._mixture.e_step import Moments, expect
+from skposs._mixture.m_step import Structure
 from skposs._mixture.model import Batched, Mixture
-from skposs._mixture.moments import Moments, expect
-from skposs._mixture.structure import Structure
 from skposs._typing import Array
 
 

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 from skposs._data.block import Block
 from skposs._mixture.kernels import Kernel, choose_kernel
 from skposs._mixture.linalg import log_determinant, whitening
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # Log-responsibilities stop here: anything smaller turns into denormals, which are slow.

@@ -14,9 +14,16 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skposs._alarms.explain import (
+    explain_alone,
+    explain_given_others,
+    framed_like,
+)
+from skposs._alarms.featurewise import Featurewise
+from skposs._alarms.marginals import Marginals, summarize_columns
 from skposs._base import Interval, MixtureEstimator
 from skposs._calibration.breaches import log_breaches, log_chance_of_breach
-from skposs._calibration.conformal import Conformal, conformalize, split_rows
+from skposs._calibration.conformal import Conformal, conformalize
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.intervals import mean_intervals, variance_intervals
 from skposs._calibration.parametric import Scored, calibrate
@@ -24,18 +31,12 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.rows import Rows
+from skposs._data.splits import halves
 from skposs._data.validation import check_table, check_weights, feature_names
+from skposs._mixture.e_step import total_log_density
 from skposs._mixture.em import bic
 from skposs._mixture.linalg import diagonals
-from skposs._mixture.moments import total_log_density
-from skposs._mixture.structure import Structure
-from skposs._possibilistic.explain import (
-    explain_alone,
-    explain_given_others,
-    framed_like,
-)
-from skposs._possibilistic.featurewise import Featurewise
-from skposs._possibilistic.marginals import Marginals, summarize_columns
+from skposs._mixture.m_step import Structure
 from skposs._typing import Array, Table
 from skposs.distributions import Distribution, Trapezoid
 
@@ -126,7 +127,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
 
     def _fit_rows(self, rows: Rows) -> None:
         conformal = self.method == "conformal"
-        fitted, rows = split_rows(rows) if conformal else (rows, rows)
+        fitted, rows = halves(rows) if conformal else (rows, rows)
         estimate = self._estimate = self._estimate_components(fitted)
         # A new row is scored at its own value, whatever ties the training rows had.
         self._columns = rows.columns.exact

@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skposs._alarms.gross_errors import gaussian_error_test
 from skposs._base import StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
 from skposs._data.block import Block
 from skposs._data.rows import Rows
+from skposs._mixture.e_step import expect
 from skposs._mixture.model import Mixture
-from skposs._mixture.moments import expect
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
-from skposs._possibilistic.robust import gaussian_error_test
 from skposs._typing import Array
 from skposs.distributions import Distribution, gaussian_box
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from skposs._alarms.gross_errors import mixture_error_test
 from skposs._base import COUNT_OR_AUTO, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
 from skposs._calibration.guard import misses_small_groups
@@ -12,8 +13,7 @@ from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
-from skposs._possibilistic.robust import mixture_error_test
-from skposs._possibilistic.search import SEARCH_ROWS, Search
+from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
 from skposs.distributions import Distribution, mixture_trapezoid
 

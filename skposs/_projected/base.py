@@ -11,8 +11,8 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture
-from skposs._mixture.subspace import separating_directions
-from skposs._subspace.family import COVARIANCE_TYPES, Family, subspace_size
+from skposs._mixture.projection import separating_directions
+from skposs._search.family import COVARIANCE_TYPES, Family, subspace_size
 from skposs._typing import Array, Table
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from skposs._base import COUNT_OR_AUTO, Interval, StrOptions
+from skposs._classes.fit import fit_classifier
+from skposs._classes.rule import ClassRule
 from skposs._data.block import Block
 from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.labels import check_labels, encode_labels, is_unlabeled
@@ -19,8 +21,6 @@ from skposs._data.validation import (
     check_weights,
 )
 from skposs._projected.base import ProjectedMixture
-from skposs._supervised.fit import fit_classifier
-from skposs._supervised.rule import ClassRule
 from skposs._typing import Array, Table
 
 

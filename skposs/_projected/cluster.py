@@ -15,11 +15,11 @@ from skposs._data.dask_rows import rows_of
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_size, check_table, check_weights
+from skposs._mixture.e_step import total_log_density
 from skposs._mixture.em import bic
 from skposs._mixture.model import Mixture
-from skposs._mixture.moments import total_log_density
 from skposs._projected.base import ProjectedMixture, noise_share
-from skposs._subspace.selection import select_clustering
+from skposs._search.clustering import select_clustering
 from skposs._typing import Array, Table
 
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skposs._calibration.conformal import split_rows
 from skposs._calibration.estimate import estimate_from
 from skposs._calibration.overlap import equivalent_radii
 from skposs._calibration.scores import Depth, LargestDeviation, collect_scores
 from skposs._calibration.tails import log_chi_tail
+from skposs._data.splits import halves
 from skposs._data.training import training_rows
+from skposs._mixture.e_step import expect, moments_of
 from skposs._mixture.kernels import SingleKernel
 from skposs._mixture.model import Mixture
-from skposs._mixture.moments import expect, moments_of
 from skposs.distributions import mixture_transform
 
 
@@ -58,7 +58,7 @@ def test_split_deals_out_every_copy_and_favours_no_rank(weights):
     rng, largest_held = np.random.default_rng(0), []
     for _ in range(200):
         rows = training_rows(rng.normal(size=(30, 1)), weights)
-        fitted, held = split_rows(rows)
+        fitted, held = halves(rows)
         assert fitted.total + held.total == pytest.approx(rows.total)
         assert 0 <= fitted.total - held.total < 2
         largest_held.append(held.X.max() > fitted.X.max())

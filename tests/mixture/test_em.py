@@ -5,10 +5,10 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from skposs._data.training import training_rows
+from skposs._mixture.e_step import moments_of
 from skposs._mixture.em import run_em
-from skposs._mixture.kmeans import kmeans
-from skposs._mixture.moments import moments_of
-from skposs._mixture.structure import Structure
+from skposs._mixture.m_step import Structure
+from skposs._search.kmeans import kmeans
 
 
 def blobs(n, d, k, seed=0, gap=3.0):

@@ -4,7 +4,7 @@ import numpy as np
 
 from skposs._mixture.em import Fit
 from skposs._mixture.linalg import inverse
-from skposs._mixture.subspace import summarize
+from skposs._mixture.projection import summarize
 from skposs._typing import Array
 
 # A component with fewer rows is no cluster, unless every fit has one.

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from skposs._classes.rule import ClassRule, Evidence, label_table, temper
 from skposs._data.rows import Rows
+from skposs._data.splits import deal_folds
 from skposs._mixture.model import Mixture
-from skposs._supervised.rule import ClassRule, Evidence, label_table, temper
 from skposs._typing import Array
 
 FOLDS = 5
@@ -27,11 +28,9 @@ class Folds:
     def __init__(self, rows: Rows, frequencies: Array, label_noise: bool, rng: np.random.Generator):
         self.frequencies = frequencies
         self.flip_rates = FLIP_RATES if label_noise else np.zeros(1)
-        rows, source = _with_copies_apart(rows)
+        rows, fold = deal_folds(rows, FOLDS, rng)
         assert rows.labels is not None
-        self.rows, labels, fold = rows, rows.labels, np.empty(len(rows), int)
-        fold[np.lexsort([rng.random(len(rows))[source], labels])] = np.arange(len(rows)) % FOLDS
-        fold[np.bincount(labels + 1)[labels + 1] < 2] = -1
+        self.rows, labels = rows, rows.labels
         # One weighting for each fold, and last the one of all rows.
         self.training = replace(rows, weights=rows.counts * (fold != np.arange(FOLDS + 1)[:, None]))
         self.weights = rows.counts * (fold >= 0)
@@ -80,17 +79,3 @@ class Folds:
         tempered = np.array([temper(proba, self.frequencies, each) for each in SHARPNESSES])
         given = np.einsum("rcn,scn->rsn", self._label_probs, tempered)
         return np.log(given) @ self.weights[self._scored]
-
-
-def _with_copies_apart(rows: Rows) -> tuple[Rows, Array]:
-    """Cut repeated rows into one piece for each fold, if the columns make repeats likely.
-
-    On a table of categories, repeats are separate observations, and holding all of them out would
-    hide the category. Elsewhere they are copies, which must not vouch for one another. Also
-    returns the row that each piece came from.
-    """
-    shares = (np.unique(z, return_counts=True)[1] / len(rows) for z in rows.block.Z)
-    likely = rows.total * np.prod([share @ share for share in shares]) > 1
-    pieces = np.clip(rows.counts, 1, FOLDS if likely else 1).astype(int)
-    source = np.repeat(np.arange(len(rows)), pieces)
-    return replace(rows.take(source), weights=(rows.counts / pieces)[source]), source

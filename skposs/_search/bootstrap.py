@@ -9,8 +9,8 @@ from skposs._data.rows import Rows
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture
 from skposs._posteriors import posterior_distance
-from skposs._subspace.family import Family, subspace_size
-from skposs._subspace.search import Search
+from skposs._search.clusters import Search
+from skposs._search.family import Family, subspace_size
 from skposs._typing import Array
 
 

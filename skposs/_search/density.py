@@ -7,12 +7,12 @@ import numpy as np
 
 from skposs._data.block import lifted_size
 from skposs._data.rows import Rows
+from skposs._mixture.e_step import moments_of
 from skposs._mixture.em import Fit, bic, continue_em, run_em
-from skposs._mixture.large import SURVEY_ROWS, fit_all_rows
 from skposs._mixture.linalg import average, whitening
-from skposs._mixture.moments import moments_of
-from skposs._mixture.structure import Structure
-from skposs._possibilistic.starts import CHEAP_SWEEP, is_cheap, starting_memberships
+from skposs._mixture.m_step import Structure
+from skposs._search.large import SURVEY_ROWS, fit_all_rows
+from skposs._search.partitions import CHEAP_SWEEP, is_cheap, starting_memberships
 from skposs._typing import Array
 
 # The fewest and the most rows on which starts compete.

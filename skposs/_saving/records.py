@@ -1,14 +1,12 @@
 """Frozen records of fitted state, and the plain form in which they are saved.
 
 A saved model names a record by its tag, never by its import path, so code can move. Renaming a
-tag or a field, or changing a field's meaning, needs a new `FORMAT_VERSION` and a migration.
+tag or a field, or changing a field's meaning, needs a step in `upgrade`.
 """
 
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
-
-FORMAT_VERSION = 1
 
 _TAG = "__record__"
 _RECORDS: dict[str, type] = {}

@@ -95,4 +95,4 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
 def _boosted(sample: Rows, group: Rows) -> Rows:
     boost = BOOSTED_SHARE * sample.total / group.total
     weights = np.concatenate([sample.counts, group.counts * boost])
-    return replace(sample, X=np.concatenate([sample.X, group.X]), weights=weights)
+    return replace(sample, X=np.concatenate([sample.X, group.X]), weights=weights, units=None)

@@ -7,12 +7,12 @@ import numpy as np
 
 from skposs._data.rows import Rows
 from skposs._data.validation import check_enough_rows, most_components
+from skposs._mixture.e_step import expected_log_likelihood
 from skposs._mixture.em import Fit, continue_em
-from skposs._mixture.large import fit_all_rows
-from skposs._mixture.moments import expected_log_likelihood
-from skposs._subspace.bootstrap import best_of_each_size, bootstrap_errors
-from skposs._subspace.family import Family, subspace_size
-from skposs._subspace.search import Search
+from skposs._search.bootstrap import best_of_each_size, bootstrap_errors
+from skposs._search.clusters import Search
+from skposs._search.family import Family, subspace_size
+from skposs._search.large import fit_all_rows
 from skposs._typing import Array
 
 # The search sees this many rows, or this many for each feature or cluster if that is more.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from skposs._data.block import Block
-from skposs._mixture.kmeans import kmeans
-from skposs._subspace.inliers import evenly_drawn, nested_inliers, whiten
-from skposs._subspace.pursuit import pursue
+from skposs._search.bulk import evenly_drawn, nested_inliers, whiten
+from skposs._search.kmeans import kmeans
+from skposs._search.pursuit import pursue
 from skposs._typing import Array
 
 PURSUED_ROWS = 1000

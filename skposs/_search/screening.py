@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 from scipy.stats import rankdata
 
+from skposs._mixture.e_step import Moments
 from skposs._mixture.linalg import average
-from skposs._mixture.moments import Moments
-from skposs._subspace.inliers import evenly_drawn
+from skposs._search.bulk import evenly_drawn
 from skposs._typing import Array
 
 SCREENED_ROWS = 2000

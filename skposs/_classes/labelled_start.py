@@ -6,7 +6,7 @@ import numpy as np
 
 from skposs._data.rows import Rows, draw_rows
 from skposs._data.weighted import weighted_quantile
-from skposs._mixture.moments import Moments, moments_of
+from skposs._mixture.e_step import Moments, moments_of
 from skposs._typing import Array
 
 # A row this many times farther from its class than is typical, squared, starts as noise.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skposs._calibration.ranks import Ranks, rank_scores
+from skposs._classes.rule import ClassRule, Evidence
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
-from skposs._records import saved_as
-from skposs._supervised.rule import ClassRule, Evidence
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # At least this part of alpha goes to "too far from this class", the rest to "another is likelier".

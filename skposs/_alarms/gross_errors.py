@@ -13,8 +13,8 @@ from skposs._calibration.scores import LargestDeviation
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.weighted import weighted_quantile
-from skposs._mixture.moments import moments_of
-from skposs._possibilistic.search import SEARCH_ROWS, Search
+from skposs._mixture.e_step import moments_of
+from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
 
 # The chance that a table of Gaussian rows loses any.

@@ -6,14 +6,14 @@ from itertools import product
 import numpy as np
 
 from skposs._data.rows import Rows
+from skposs._mixture.e_step import Moments, moments_of
 from skposs._mixture.em import Fit, run_em
-from skposs._mixture.large import missed_group
-from skposs._mixture.moments import Moments, moments_of
-from skposs._mixture.structure import Structure
-from skposs._subspace.family import Family
-from skposs._subspace.groups import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
-from skposs._subspace.screening import looks_uncorrelated, promising_columns, separating_columns
-from skposs._subspace.starts import Views, distinct, undo_ties
+from skposs._mixture.m_step import Structure
+from skposs._search.family import Family
+from skposs._search.large import missed_group
+from skposs._search.noise_rules import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
+from skposs._search.screening import looks_uncorrelated, promising_columns, separating_columns
+from skposs._search.views import Views, distinct, undo_ties
 from skposs._typing import Array
 
 # EM iterations for every start, for the best few, for every structure, and for the best few.

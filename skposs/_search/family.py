@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from skposs._mixture.structure import Structure
+from skposs._mixture.m_step import Structure
 
 COVARIANCE_TYPES = ("tied", "full", "diag")
 # Clusters with their own covariances are tried in subspaces up to this size, and in full.

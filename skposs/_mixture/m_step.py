@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skposs._mixture.e_step import Moments
 from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
 from skposs._mixture.model import Mixture
-from skposs._mixture.moments import Moments
 from skposs._mixture.noise import (
     NOISE_DOF,
     NOISE_SHARE,
@@ -14,7 +14,7 @@ from skposs._mixture.noise import (
     clump_covariances,
     shape_parameters,
 )
-from skposs._mixture.subspace import project
+from skposs._mixture.projection import project
 from skposs._typing import Array
 
 # Stands for a Gaussian cluster beside Student noise.

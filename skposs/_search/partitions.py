@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from skposs._data.block import lifted_size
 from skposs._data.weighted import weighted_quantile
-from skposs._mixture.kmeans import kmeans
+from skposs._search.kmeans import kmeans
 from skposs._typing import Array
 
 # Multiplications in a sweep, past which EM can afford one start only.

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skposs._classes.held_out import Folds
+from skposs._classes.labelled_start import labelled_start, split_classes
+from skposs._classes.rule import Evidence, label_table
 from skposs._data.validation import most_components
+from skposs._mixture.e_step import Moments
 from skposs._mixture.em import run_em
-from skposs._mixture.moments import Moments
-from skposs._mixture.structure import Structure
-from skposs._subspace.family import Family, subspace_size
-from skposs._supervised.held_out import Folds
-from skposs._supervised.rule import Evidence, label_table
-from skposs._supervised.starts import labelled_start, split_classes
+from skposs._mixture.m_step import Structure
+from skposs._search.family import Family, subspace_size
 from skposs._typing import Array
 
 SHRINKAGES = (0.0, 0.05, 0.3, 0.9)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skposs._data.block import Block
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 from skposs.distributions import Distribution
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from skposs._data.block import Block
 from skposs._mixture.model import Mixture, normalize
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 
 # Mistakes go to all classes alike, but less to one that is this many times rarer than the true

@@ -14,7 +14,7 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows, Sums
 from skposs._mixture.model import Mixture
-from skposs._records import saved_as
+from skposs._saving.records import saved_as
 from skposs._typing import Array
 from skposs.distributions import CalibratedMixture
 

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skposs._classes.held_out import Folds
+from skposs._classes.labelled_start import stratified_sample
+from skposs._classes.rule import ClassRule, label_table
+from skposs._classes.selection import Selection
+from skposs._classes.sets import ClassRanks, rank_classes
 from skposs._data.rows import Rows
 from skposs._data.ties import Ties
 from skposs._data.training import MERGED_ROWS
 from skposs._mixture.em import Fit, run_em
-from skposs._subspace.family import Family
-from skposs._supervised.held_out import Folds
-from skposs._supervised.rule import ClassRule, label_table
-from skposs._supervised.selection import Selection
-from skposs._supervised.sets import ClassRanks, rank_classes
-from skposs._supervised.starts import stratified_sample
+from skposs._search.family import Family
 from skposs._typing import Array
 
 # The choice is made on this many rows, or on this many for each class and feature if that is more.

@@ -1,0 +1,1 @@
+"""From rows to a fitted mixture: where EM starts, and which of its fits is kept."""
