@@ -7,7 +7,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.misfit import MOST_TESTED_ROWS
-from skposs._calibration.ranks import score_at_rank, top_excess, weight_at_least
+from skposs._calibration.ranks import fit_tail, score_at_rank, weight_at_least
 from skposs._typing import Array
 
 # A heavy tail is hard to detect and cheap to allow for, so it fades in between these p-values.
@@ -88,7 +88,7 @@ def room_for_unseen_group(grid: Array, n: float, d: int, confidence: float | Non
 
 def _tail_index(scores: Array, weights: Array, normal_score: float) -> float:
     """Return Hill's estimate from the top sqrt(n) scores, raised by its error."""
-    _, count, excess = top_excess(np.log(scores + 1e-9), weights, np.sqrt(weights.sum()))
+    _, count, excess = fit_tail(np.log(scores + 1e-9), weights)
     count = max(count, 1)
     # The bound at the last row has spent part of the confidence already.
     margin = 1 + 0.6 * max(normal_score, 0) / np.sqrt(count)
