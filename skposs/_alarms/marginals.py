@@ -16,7 +16,7 @@ from skposs._data.rows import Rows, Sums
 from skposs._mixture.model import Mixture
 from skposs._saving.records import saved_as
 from skposs._typing import Array
-from skposs.distributions import CalibratedMixture
+from skposs.distributions import CalibratedMixture, Distribution
 
 # Rows that a summary is made from, and values that it keeps for each column.
 SUMMARIZED_ROWS = 4096
@@ -35,10 +35,11 @@ class Marginals:
     conformal: bool
     confidence: float | None
     guard: bool
+    widening: Array | None = None  # (p,): the growth of each spread that dependent rows call for
 
     def distribution(
-        self, feature: int, estimate: Estimate, means: Array, stds: Array
-    ) -> CalibratedMixture:
+        self, feature: int, estimate: Estimate, means: Array, stds: Array, side: str = "both"
+    ) -> Distribution:
         """Calibrate the mixture with this feature's `means` and `stds` (k,), in user units."""
         weights = estimate.mixture.weights
         center, scale = weights @ means, weights @ stds
@@ -55,7 +56,16 @@ class Marginals:
         )
         assert isinstance(calibrated.score, Depth)
         stds = scale * np.sqrt(calibrated.score.mixture.covariances[:, 0, 0])
+        if self.widening is not None:
+            stds = stds * self.widening[feature]
         return CalibratedMixture(UnivariateMixture(weights, means, stds), calibrated.curve)
+
+
+def fit_marginals(
+    rows: Rows, conformal: bool, confidence: float | None, guard: bool, widening: Array
+) -> Marginals:
+    """Summarise the columns of the training rows, or of the held-out ones if `conformal`."""
+    return Marginals(*summarize_columns(rows), conformal, confidence, guard, widening)
 
 
 def summarize_columns(rows: Rows) -> tuple[Array, Array]:
@@ -64,6 +74,8 @@ def summarize_columns(rows: Rows) -> tuple[Array, Array]:
     values = np.array(sample.X.T, dtype=float, order="C")
     order = np.argsort(values, axis=1)
     values, counts = np.take_along_axis(values, order, axis=1), sample.counts[order]
+    counts = np.where(np.isnan(values), 0.0, counts)
+    values = np.fmax.accumulate(values, axis=1)  # empty cells were sorted last, and count for none
     if len(sample) > SUMMARY_VALUES:
         spacing = np.sin(np.linspace(0, np.pi / 2, SUMMARY_VALUES + 1)) ** 2
         edges = np.unique(np.round(spacing * len(sample)).astype(int))
@@ -74,7 +86,7 @@ def summarize_columns(rows: Rows) -> tuple[Array, Array]:
     # A far group too rare for the sample must still widen the cuts, so all rows are searched.
     columns, Z = rows.columns, sample.block.Z
     beyond = np.zeros((len(values), 2, len(STEPS_BEYOND)))
-    (beyond[columns.kept],) = rows.sum(partial(_count_beyond, Z.min(axis=1), Z.max(axis=1)))
+    (beyond[columns.kept],) = rows.sum(partial(_count_beyond, np.nanmin(Z, 1), np.nanmax(Z, 1)))
     beyond *= sample.total / rows.total
     steps = columns.scale[:, None] * STEPS_BEYOND
     return (
