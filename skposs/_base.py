@@ -19,7 +19,7 @@ from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.rows import Rows
 from skposs._data.threads import single_threaded_blas
 from skposs._data.training import training_rows
-from skposs._data.validation import check_table, check_weights
+from skposs._data.validation import check_table, check_weights, feature_names
 from skposs._extras import import_extra
 from skposs._mixture.em import Fit
 from skposs._saving import blank
@@ -69,10 +69,13 @@ class MixtureEstimator(BaseEstimator):
                     tqdm = import_extra("tqdm.auto", "progress").tqdm
                     bar = tqdm(desc=f"{type(self).__name__}.fit", unit=" passes")
                     on_pass = stack.enter_context(bar).update
-                yield partial(training_rows, n_jobs=self.n_jobs, on_pass=on_pass)
+                yield partial(self._training_rows, on_pass=on_pass)
         except BaseException:
             self.__dict__ = earlier
             raise
+
+    def _training_rows(self, *args: Any, **options: Any) -> Rows:
+        return training_rows(*args, n_jobs=self.n_jobs, names=feature_names(self), **options)
 
     def _report_convergence(self, fit: Fit) -> None:
         """Set `n_iter_` and `converged_` from the EM run that gave the returned model."""
@@ -91,6 +94,11 @@ class MixtureEstimator(BaseEstimator):
         X = check_table(self, X, reset=False)
         weights = check_weights(sample_weight, X.shape[0], training=False)
         return rows_of(X)(X, self._columns, weights, n_jobs=self.n_jobs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_columns" in vars(self)

@@ -10,8 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
 
 from skposs import (
     PossibilisticGaussian,
@@ -69,23 +67,6 @@ def test_redundant_columns_change_nothing_until_broken(
         assert not estimator.predict_set(broken, 0.05).any()
     else:
         assert_array_equal(estimator.predict(broken), -1)
-
-
-@pytest.mark.parametrize(
-    "frame",
-    [
-        lambda X: pd.DataFrame(X, columns=NAMES),
-        lambda X: pd.DataFrame(X, columns=NAMES).convert_dtypes(),
-        lambda X: pl.DataFrame(X, schema=NAMES, orient="row").fill_nan(None),
-    ],
-    ids=["pandas", "nullable", "polars"],
-)
-def test_empty_cells_are_named_and_the_remedy_works(estimator, groups, frame):
-    X, y = groups()
-    X[3, 1] = X[9, 2] = np.nan
-    with pytest.raises(ValueError, match=r"NaN\) in columns 'heat', 'load'.*SimpleImputer"):
-        estimator.fit(frame(X), y)
-    assert len(make_pipeline(SimpleImputer(), estimator).fit(frame(X), y).predict(frame(X))) == 120
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from copy import copy
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,26 +28,102 @@ def lifted_pairs(d: int) -> tuple[Array, Array]:
     return first, second
 
 
+class Patterns(NamedTuple):
+    """A run of rows with h holes each, in which rows with the same holes are neighbours."""
+
+    rows: slice
+    columns: Array  # (h, patterns): the empty columns
+    starts: Array  # (patterns,): each one's first row in the run
+    sizes: Array  # (patterns,): its number of rows
+    cells: Array  # (h, rows): the holes' flat positions in Z
+
+
 class Block:
     """m rows, stored features by rows.
 
     Attributes
     ----------
-    X : (m, p), as the user gave them.
+    X : (m, p), as the user gave them, with NaN in empty cells.
     affine : (1 + d, m), a row of ones over Z.
-    Z : (d, m), in working coordinates.
+    Z : (d, m), in working coordinates; 0 in a hole.
+    holes : (d, m) bool, the values that are unknown; None if there is none.
     weights : (m,), or (batch, m) when each mixture of a batch has its own; None for all ones.
     labels : (m,) class codes, -1 for a row without a label; or None.
     blur : (d, m) or (d, 1), the variance that each value hides; or None.
     """
 
     def __init__(self, X: Array, columns: Columns, weights: Array | None, labels: Array | None):
-        self.X, self.weights, self.labels = X, weights, labels
-        self.affine = columns.standardize(X)
-        self.Z = self.affine[1:]
-        self.blur = None if columns.ties is None else columns.ties.blur(self.Z)
+        self.X, self.columns, self.weights, self.labels = X, columns, weights, labels
+        affine = columns.standardize(X)
+        blur = None if columns.ties is None else columns.ties.blur(affine[1:])
+        self._hold(affine, blur, np.isnan(affine[1:]))
+
+    def _hold(self, affine: Array, blur: Array | None, holes: Array | None) -> None:
+        self.affine, self.Z, self.blur = affine, affine[1:], blur
+        self.holes = holes if holes is not None and holes.any() else None
+        if self.holes is not None:
+            np.putmask(self.Z, self.holes, 0.0)
+            self.blur = None if blur is None else blur * ~self.holes
         self._lifted: Array | None = None
         self._single: Block | None = None
+        self._by_pattern: list[tuple[Array, Block]] | None = None
+        self._patterns: list[Patterns] | None = None
+
+    def without(self, cells: Array) -> Block:
+        """Return the same rows with the `cells` (d, m) of Z taken for holes too."""
+        block = copy(self)
+        block._hold(
+            self.affine.copy(), self.blur, cells if self.holes is None else cells | self.holes
+        )
+        return block
+
+    def select(self, index: Array) -> Block:
+        """Return the rows at the positions `index`."""
+
+        def taken(values: Array | None) -> Array | None:
+            shared = values is None or values.shape[-1] != len(self.X)
+            return values if values is None or shared else values.take(index, axis=-1)
+
+        block = copy(self)
+        block.X = self.X.take(index, axis=0)
+        block.weights, block.labels = taken(self.weights), taken(self.labels)
+        block._hold(self.affine.take(index, axis=1), taken(self.blur), taken(self.holes))
+        return block
+
+    @property
+    def n_observed(self) -> Array | int:
+        """The number of known values in each row; one number if there are no holes."""
+        d = len(self.Z)
+        return d if self.holes is None else d - self.holes.sum(axis=0, dtype=np.int16).astype(int)
+
+    @property
+    def by_pattern(self) -> list[tuple[Array, Block]]:
+        """The complete rows, then the others sorted by their holes; each with their positions."""
+        if self._by_pattern is None:
+            assert self.holes is not None
+            counts = self.holes.sum(axis=0, dtype=np.int16)
+            order = np.lexsort([*np.packbits(self.holes, axis=0), counts])
+            parts = np.split(order, [len(order) - np.count_nonzero(counts)])
+            self._by_pattern = [(index, self.select(index)) for index in parts if len(index)]
+        return self._by_pattern
+
+    @property
+    def patterns(self) -> list[Patterns]:
+        """The runs of rows with equally many holes, in a part of `by_pattern` that has holes."""
+        if self._patterns is None:
+            assert self.holes is not None
+            holes, m = self.holes, len(self.X)
+            firsts = np.flatnonzero(np.r_[True, (holes[:, 1:] != holes[:, :-1]).any(axis=0)])
+            ends, distinct = np.r_[firsts[1:], m], holes.T[firsts]
+            edges = np.flatnonzero(np.diff(distinct.sum(axis=1), prepend=0, append=0))
+            self._patterns = []
+            for low, high in pairwise(edges):
+                start, stop = firsts[low], ends[high - 1]
+                columns = distinct[low:high].nonzero()[1].reshape(high - low, -1).T
+                starts, sizes = firsts[low:high] - start, ends[low:high] - firsts[low:high]
+                cells = columns.repeat(sizes, axis=1) * m + np.arange(start, stop)
+                self._patterns.append(Patterns(slice(start, stop), columns, starts, sizes, cells))
+        return self._patterns
 
     @property
     def single(self) -> Block:

@@ -56,19 +56,63 @@ class Columns:
         return replace(self, ties=None)
 
     def standardize(self, X: Array) -> Array:
-        """Map rows (m, p) to (1 + d, m): a row of ones, then the working coordinates."""
+        """Map rows (m, p) to (1 + d, m): a row of ones, then the working coordinates.
+
+        An empty cell stays NaN, unless a relation determines it, as a total does one empty part.
+        """
         out = np.empty((1 + len(self.kept), len(X)))
         out[0] = 1
         self._rescale(X, self.kept if len(self.redundant) else slice(None), out[1:])
+        if len(self.redundant) and self._terms.any() and np.isnan(out).any():
+            self._solve_relations(out, self._redundant_values(X))
         return out
 
     def breaches(self, X: Array) -> Array:
-        """Return (p - d, m): how far each row breaks each relation, in spreads; 0 if it holds."""
+        """Return (p - d, m): how far each row breaks each relation, in spreads.
+
+        It is 0 where the relation holds, and where empty cells leave it `unchecked`.
+        """
         affine = self.standardize(X)
-        actual = self._rescale(X, self.redundant, np.empty((len(self.redundant), len(X))))
-        error = np.abs(actual - self.loadings @ affine)
+        holes = np.isnan(affine)
+        affine[holes] = 0
+        error = np.abs(self._redundant_values(X) - self.loadings @ affine)
         slack = self.tolerance[:, None] * (1 + np.abs(self.loadings) @ np.abs(affine))
+        if holes.any():
+            # A term too slight to solve for may still be a hundred spreads from 0.
+            slack += np.where(self._terms @ holes, np.inf, 100 * np.abs(self.loadings) @ holes)
         return np.where(error > slack, error, 0.0)
+
+    def unchecked(self, X: Array) -> Array:
+        """Return (p - d, m): whether a row has an empty cell among the terms of a relation."""
+        empty = np.isnan(X).T
+        return empty[self.redundant] | self._terms[:, 1:] @ empty[self.kept]
+
+    def filled(self, X: Array, Z: Array) -> Array:
+        """Return the rows X (m, p) with their empty cells taken from the complete Z (d, m)."""
+        replaced = np.isnan(X)
+        if len(self.redundant):  # a total follows its parts
+            replaced[:, self.redundant] |= (self._terms @ np.isnan(self.standardize(X))).T
+        return np.where(replaced, self.user_points(Z.T), X)
+
+    @cached_property
+    def _terms(self) -> Array:
+        """(p - d, 1 + d) bool: the working coordinates that each relation involves."""
+        terms = np.abs(self.loadings) > LOOSEST_RELATION
+        terms[:, 0] = False
+        return terms
+
+    def _solve_relations(self, affine: Array, redundant_values: Array) -> None:
+        """Fill each hole of `affine` that is the only unknown of a relation."""
+        for relation in np.flatnonzero(self._terms.any(axis=1)):
+            loadings, terms = self.loadings[relation], np.flatnonzero(self._terms[relation])
+            unknown = np.isnan(affine[terms])
+            rows = np.flatnonzero(unknown.sum(axis=0) == 1)
+            hole = terms[unknown[:, rows].argmax(axis=0)]
+            rest = loadings @ np.nan_to_num(affine[:, rows])
+            affine[hole, rows] = (redundant_values[relation, rows] - rest) / loadings[hole]
+
+    def _redundant_values(self, X: Array) -> Array:
+        return self._rescale(X, self.redundant, np.empty((len(self.redundant), len(X))))
 
     @cached_property
     def _to_user(self) -> Array:
@@ -108,27 +152,31 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     Columns marked in `varying` are kept whatever these rows suggest.
     """
     values = np.array(X.T, dtype=float, order="C")
+    empty = np.isnan(values)
     center = weighted_quantile(values, weights, 0.5)
     deviations = np.abs(values - center[:, None])
     # The 75% deviation ignores outliers yet survives a column that is half zeros.
     scale = weighted_quantile(deviations, weights, 0.75)
     noise = 8 * np.finfo(float).eps * np.abs(center)  # 0.1 + 0.2 and 0.3 are one value
-    scale = np.where(scale > noise, scale, deviations.max(axis=1))
+    scale = np.where(scale > noise, scale, np.fmax.reduce(deviations, axis=1))
     constant = scale <= noise
     scale[constant] = np.where(center == 0, 1.0, np.abs(center))[constant]
 
     with np.errstate(over="ignore"):
-        single = (values.astype(np.float32) == values).all(axis=1)
+        single = ((values.astype(np.float32) == values) | empty).all(axis=1)
     precision = np.where(single, np.finfo(np.float32).eps, np.finfo(float).eps)
     error = np.clip(2 * precision * (1 + np.abs(center) / scale), 1e-12, LOOSEST_RELATION)
 
-    affine = Columns.all_kept(center, scale).standardize(X)
-    affine /= np.abs(affine).max(axis=0)  # so that one gross row cannot hide the others
     candidates = np.flatnonzero(~constant)
+    X = X[~empty[candidates].any(axis=0)] if empty.any() else X  # relations show in complete rows
+    affine = Columns.all_kept(center, scale).standardize(X)
+    affine[np.isnan(affine)] = 0  # in constant columns
+    affine /= np.abs(affine).max(axis=0)  # so that one gross row cannot hide the others
     redundant = constant.copy()
     if len(X) > len(candidates) + 2:  # with fewer rows, relations hold by accident
         triangle = np.asarray(np.linalg.qr(affine[np.r_[0, 1 + candidates]].T, mode="r"))
-        residuals = np.abs(np.diag(triangle)[1:]) / np.linalg.norm(triangle[:, 1:], axis=0)
+        residuals = np.abs(np.diag(triangle)[1:])
+        residuals /= np.maximum(np.linalg.norm(triangle[:, 1:], axis=0), np.finfo(float).tiny)
         redundant[candidates] = residuals < np.maximum.accumulate(error[candidates])
     redundant &= ~varying
     kept = np.flatnonzero(~redundant)

@@ -72,7 +72,7 @@ class DaskRows(Rows):
     def _chunks(self) -> list[tuple[Any, int]]:
         from dask import delayed
 
-        template = delayed(Rows(None, self.columns), traverse=False)
+        template = delayed(Rows(None, self.columns, fill=self.fill), traverse=False)
         chunks, start = [], 0
         for X, size in zip(self.X.to_delayed()[:, 0], self.X.chunks[0], strict=True):
             weights, labels = self._annotations(slice(start, start + size))

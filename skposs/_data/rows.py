@@ -40,6 +40,8 @@ class Rows:
     n_jobs: int | None = None
     on_pass: Callable[[], object] | None = None  # advances the progress bar
     units: Array | None = None  # (n,) codes; rows of one unit are held out together
+    complete: bool = False  # X is known to have no empty cell
+    fill: Callable[[Block], Array] | None = None  # completes a block's X whenever it is read
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -58,6 +60,11 @@ class Rows:
     def total(self) -> float:
         """The number of rows that the weights stand for."""
         return float(len(self) if self.weights is None else self.weights.sum(-1, float).max())
+
+    @cached_property
+    def has_holes(self) -> bool:
+        """Whether a block may have an empty cell."""
+        return not self.complete and self.fill is None and has_empty_cells(self.X)
 
     @cached_property
     def block(self) -> Block:
@@ -93,14 +100,16 @@ class Rows:
     def take(self, index: Array) -> Rows:
         """Return the rows at the sorted positions `index`, in memory."""
         weights, labels = self._annotations(index)
-        X = np.asarray(self.X[index])
+        X = self._filled(np.asarray(self.X[index]), labels)
         units = None if self.units is None else self.units[index]
-        return Rows(X, self.columns, weights, labels, self.n_jobs, self.on_pass, units)
+        return Rows(
+            X, self.columns, weights, labels, self.n_jobs, self.on_pass, units, self.complete
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> Rows:
         """Return at most `size` rows, in memory, that count as a random sample of that size."""
         if len(self) <= size:
-            return self
+            return self if self.fill is None else self.take(np.arange(len(self)))
         index, weights = draw_rows(len(self), self.weights, size, rng)
         return replace(self.take(index), weights=weights)
 
@@ -111,7 +120,11 @@ class Rows:
         )
 
     def _cut(self, part: slice) -> Block:
-        return Block(self.X[part], self.columns, *self._annotations(part))
+        weights, labels = self._annotations(part)
+        return Block(self._filled(self.X[part], labels), self.columns, weights, labels)
+
+    def _filled(self, X: Array, labels: Array | None) -> Array:
+        return X if self.fill is None else self.fill(Block(X, self.columns, None, labels))
 
     @cached_property
     def _starts(self) -> range:
@@ -132,6 +145,11 @@ class Rows:
         if len(self) * lifted_size(self.n_features) <= RESIDENT_VALUES:
             self._resident[start] = block
         return block
+
+
+def has_empty_cells(X: Table) -> bool:
+    """Tell whether an array, perhaps a lazy one, holds NaN."""
+    return bool(X.dtype.kind == "f" and X.size and np.isnan(X.min()))
 
 
 def draw_rows(

@@ -44,9 +44,11 @@ class Ties:
 
 def find_ties(Z: Array, weights: Array) -> Ties | None:
     """Describe the ties in the standardised columns Z (d, n); None if there are none."""
-    rounding, piles, total = np.zeros(len(Z)), [], weights.sum()
+    rounding, piles = np.zeros(len(Z)), []
     for column, z in enumerate(Z):
-        values, counts = distinct_values(z, weights)
+        seen = ~np.isnan(z)
+        values, counts = distinct_values(z[seen], weights[seen])
+        total = counts.sum()
         if len(values) < 2:
             continue
         step = np.median(np.diff(values)) if counts[counts >= 2].sum() > total / 2 else 0.0

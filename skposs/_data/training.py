@@ -1,16 +1,18 @@
 """Turn a validated table into the rows that a model is fitted on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from skposs._data.block import Block
 from skposs._data.columns import Columns, find_columns
 from skposs._data.dask_rows import rows_of
-from skposs._data.rows import Rows, Sums, draw_rows
+from skposs._data.rows import Rows, Sums, draw_rows, has_empty_cells
 from skposs._data.ties import find_ties
+from skposs._data.validation import listed
 from skposs._typing import Array, Table
 
 # Up to here rows are sorted and merged, so that neither their order nor the choice between a
@@ -29,6 +31,7 @@ def training_rows(
     blur_ties: bool = True,
     n_jobs: int | None = None,
     on_pass: Callable[[], object] | None = None,
+    names: Sequence[Any] | None = None,
 ) -> Rows:
     """Find working coordinates for X and return its rows; small tables are merged first."""
     if (X.shape[0] if weights is None else np.count_nonzero(weights)) <= MERGED_ROWS:
@@ -40,9 +43,14 @@ def training_rows(
     if n > size:
         index, counts = draw_rows(n, weights, size, np.random.default_rng(0))
     sample, counts = np.asarray(X[index]), np.ones(len(index)) if counts is None else counts
+    complete = not has_empty_cells(X)
+    if not complete:
+        if n > size:
+            sample, counts = _with_sparse_columns(X, weights, sample, counts)
+        _refuse_empty_columns(sample, range(p) if names is None else names)
 
     columns = find_columns(sample, counts, varying=np.zeros(p, bool))
-    rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass, units)
+    rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass, units, complete)
     if len(columns.redundant):
         columns = _keep_broken_relations(rows, sample, counts)
     if not len(columns.kept):
@@ -66,11 +74,35 @@ def merge_duplicates(
     if not first.all():
         keys = np.column_stack([X, *(each[index] for each in codes if each is not None)])
         order = np.lexsort(keys.T[::-1])
-        first[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
+        keys = np.where(keys == keys, keys, np.inf) if has_empty_cells(keys) else keys
+        first[0], first[1:] = True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
     counts = np.bincount(np.cumsum(first) - 1, None if weights is None else weights[index][order])
     chosen = order[first]
     codes = [None if each is None else each[index[chosen]] for each in codes]
     return X[chosen], counts.astype(float), codes
+
+
+def _with_sparse_columns(
+    X: Table, weights: Array | None, sample: Array, counts: Array
+) -> tuple[Array, Array]:
+    """Add rows to a sample for each column of which it holds too few cells to give a spread."""
+    seen = np.count_nonzero(~np.isnan(sample), axis=0)
+    for column in np.flatnonzero(seen < PROFILED_ROWS**0.5):
+        found = ~np.isnan(np.asarray(X[:, column]))
+        index = np.flatnonzero(found if weights is None else found & (weights > 0))
+        index = index[:: 1 + int(len(index) / PROFILED_ROWS**0.5)]
+        sample = np.concatenate([sample, np.asarray(X[index])])
+        counts = np.r_[counts, np.full(len(index), counts.min())]
+    return sample, counts
+
+
+def _refuse_empty_columns(sample: Array, names: Sequence[Any]) -> None:
+    empty = np.isnan(sample).all(axis=0)
+    if empty.any():
+        raise ValueError(
+            f"Every training cell is empty in {listed(names, empty)}, so nothing can be learnt "
+            "there. Drop what is empty, for example with a ColumnTransformer in a Pipeline."
+        )
 
 
 def _keep_broken_relations(rows: Rows, sample: Array, counts: Array) -> Columns:
@@ -86,7 +118,7 @@ def _keep_broken_relations(rows: Rows, sample: Array, counts: Array) -> Columns:
     typical = columns.scale[restored] * size[broken > 0] / broken[broken > 0]
     columns = find_columns(sample, counts, varying)
     scale = columns.scale.copy()
-    flat = (sample[:, restored] == sample[0, restored]).all(axis=0)
+    flat = np.nanmin(sample[:, restored], axis=0) == np.nanmax(sample[:, restored], axis=0)
     scale[restored[flat]] = typical[flat]
     return replace(columns, scale=scale)
 

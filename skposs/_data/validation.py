@@ -20,10 +20,12 @@ MAX_COVARIANCE_VALUES = 20_000_000
 
 
 def check_table(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
-    """Return X as a finite real array, or Dask array, without copying one that already is."""
+    """Return X as a real array, or Dask array, with NaN in empty cells; copy only if need be."""
     shape: Sequence[int] = getattr(X, "shape", ())
     if reset and len(shape) == 2:
         check_size(shape[1])
+    if np.ma.isMaskedArray(X):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if is_dask(X):
         if X.ndim != 2 or 0 in shape:
             raise ValueError(f"Expected a 2D table with rows and columns, got shape {shape}.")
@@ -112,16 +114,11 @@ def _check_values(X: Array, names: Sequence[Any]) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         if X.dtype.kind != "f" or np.isfinite(X.sum()):
             return X
-    low, high = X.min(axis=0), X.max(axis=0)
-    if np.isnan(low).any():
+    infinite = np.isinf(np.fmin.reduce(X, axis=None)) or np.isinf(np.fmax.reduce(X, axis=None))
+    if infinite:
         raise ValueError(
-            f"X has empty cells (NaN) in {_listed(names, np.isnan(low))}. Drop those rows or fill "
-            "them, for example with make_pipeline(SimpleImputer(), estimator)."
-        )
-    infinite = np.isinf(low) | np.isinf(high)
-    if infinite.any():
-        raise ValueError(
-            f"X has infinity in {_listed(names, infinite)}. Drop those rows or replace the values."
+            f"X has infinity in {listed(names, np.isinf(X).any(axis=0))}. Replace it, by NaN if "
+            "the value is unknown."
         )
     return X
 
@@ -131,7 +128,7 @@ def _refuse_text_columns(X: Table) -> None:
     text = np.array([not _holds_numbers(X[name]) for name in names])
     if text.any():
         raise ValueError(
-            f"X has values that are not numbers in {_listed(names, text)}. Drop or encode them, "
+            f"X has values that are not numbers in {listed(names, text)}. Drop or encode them, "
             "for example with a ColumnTransformer in a Pipeline."
         ) from None
 
@@ -145,7 +142,7 @@ def _holds_numbers(column: Any) -> bool:
     return values.dtype.kind in "fiub"
 
 
-def _listed(names: Sequence[Any], marked: Array, most: int = 10) -> str:
+def listed(names: Sequence[Any], marked: Any, most: int = 10) -> str:
     shown = [repr(names[i]) for i in np.flatnonzero(marked)[:most]]
     rest = f" and {marked.sum() - most} more" if marked.sum() > most else ""
     return f"column{'s' * (len(shown) > 1)} {', '.join(shown)}{rest}"

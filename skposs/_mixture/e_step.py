@@ -8,7 +8,8 @@ from scipy.special import digamma, zeta
 
 from skposs._data.block import Block
 from skposs._data.columns import FARTHEST
-from skposs._data.rows import Rows, Sums
+from skposs._data.rows import Rows, Sums, add_up
+from skposs._mixture.conditional import pieces
 from skposs._mixture.kernels import CenteredKernel
 from skposs._mixture.linalg import log_determinant, transposed
 from skposs._mixture.model import Batched, Mixture, normalize
@@ -18,7 +19,7 @@ from skposs._typing import Array
 DOF_RANGE = (4.0, 1000.0)
 FIRST_DOF = 15.0
 # Unbounded, the weight of a row at the center lets a small component collapse onto it.
-MOST_TRUST = 3.0
+MOST_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
 def moments_of(block: Block, responsibilities: Array, damping: Array | float = 1.0) -> Moments:
     """Return the moments of given responsibilities (..., k, m): a start for EM.
 
-    `damping` scales a row's part in the means and covariances but not in the counts.
+    `damping` scales a row's part in the means and covariances but not in the counts. Holes count
+    as zeros, so complete the rows first.
     """
     if block.weights is not None:
         responsibilities = responsibilities * block.weights[..., None, :]
@@ -88,33 +90,69 @@ def expected_log_likelihood(mixture: Mixture, moments: Moments) -> float:
 
 
 def _sweep(mixture: Mixture, block: Block) -> Sums:
-    distances = mixture.distances(block)
-    log_joint = mixture.log_joint(distances)
-    counts = log_tails = label_counts = np.zeros(())
-    labels = None if mixture.label_probs is None else block.labels
-    decay = (
-        None
-        if mixture.dof is None
-        else mixture.log_peaks[..., None].astype(log_joint.dtype) - log_joint
+    if block.holes is None:
+        return _sweep_complete(mixture, block)
+    return add_up(
+        (_sweep_complete if piece.holes is None else _sweep_incomplete)(mixture, piece)
+        for _, piece in pieces(block, mixture.weights.size)
     )
+
+
+def _sweep_complete(mixture: Mixture, block: Block) -> Sums:
+    distances, log_joint = mixture.evaluate(block)
+    counts = log_tails = np.zeros(())
+    if mixture.dof is not None:  # a multiple of the logarithm that the tails need, at no cost
+        decay = mixture.log_peaks[..., None].astype(log_joint.dtype) - log_joint
+    weights, log_likelihood, label_counts = _responsibilities(mixture, block, log_joint)
+    if mixture.dof is not None:
+        counts = weights.sum(axis=-1).astype(float)
+        log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / (mixture.dof + len(block.Z))
+        weights *= _student_weights(mixture.dof, distances, len(block.Z))
+    sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
+    return log_likelihood, sums, counts, log_tails, label_counts
+
+
+def _sweep_incomplete(mixture: Mixture, block: Block) -> Sums:
+    """Return the expectations of `_sweep_complete`'s sums, given the observed cells."""
+    given = mixture.given(block)
+    distances, log_joint = mixture.evaluate_given(given)
+    counts = log_tails = np.zeros(())
+    shares, log_likelihood, label_counts = _responsibilities(mixture, block, log_joint)
+    weights, (d, m) = shares, block.Z.shape
+    if mixture.dof is not None:
+        dof, n_observed = mixture.dof[..., None], block.n_observed
+        digammas = digamma((dof + np.arange(d + 1)) / 2)
+        tails = np.log1p(distances / dof) + (digammas[..., -1:] - digammas).take(n_observed, -1)
+        counts, log_tails = shares.sum(axis=-1), np.einsum("...m,...m->...", shares, tails)
+        weights = shares * _student_weights(mixture.dof, distances, n_observed)
+    sums = given.accumulate(weights.reshape(-1, m), shares.reshape(-1, m))
+    return log_likelihood, mixture.kernel.from_centered(sums), counts, log_tails, label_counts
+
+
+def _responsibilities(mixture: Mixture, block: Block, log_joint: Array) -> Sums:
+    """Turn `log_joint` into weighted responsibilities; also return the likelihood and labels.
+
+    The last two are the block's log-likelihood (...) and `Moments.label_counts`.
+    """
+    labels = None if mixture.label_probs is None else block.labels
     if labels is not None:
         log_joint += mixture.log_label_prior(labels)
     weights, log_density = normalize(log_joint)
     if block.weights is not None:
         weights *= block.weights[..., None, :]
+    label_counts = np.zeros(())
     if labels is not None and mixture.label_probs is not None:
         codes = np.arange(mixture.label_probs.shape[-1], dtype=labels.dtype)
         label_counts = weights[..., -1, :] @ (labels == codes[:, None]).astype(float).T
-    if mixture.dof is not None and decay is not None:
-        # A Student component is a Gaussian that trusts a row less the farther out it lies.
-        exponent = mixture.dof + mixture.n_features
-        counts = weights.sum(axis=-1).astype(float)
-        log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / exponent
-        distances += mixture.dof[..., None].astype(distances.dtype)
-        trust = np.divide(exponent[..., None].astype(distances.dtype), distances, out=distances)
-        weights *= np.minimum(trust, MOST_TRUST, out=trust)
-    sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
-    return _weighted_sum(log_density, block), sums, counts, log_tails, label_counts
+    return weights, _weighted_sum(log_density, block), label_counts
+
+
+def _student_weights(dof: Array, distances: Array, n_observed: Array | int) -> Array:
+    """Overwrite distances: a Student component is a Gaussian in which far rows weigh less."""
+    dof = dof[..., None].astype(distances.dtype)
+    distances += dof
+    np.divide(dof + n_observed, distances, out=distances)
+    return np.minimum(distances, MOST_WEIGHT, out=distances)
 
 
 def _weighted_sum(values: Array, block: Block) -> Array:

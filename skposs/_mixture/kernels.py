@@ -25,8 +25,8 @@ BAND_ROWS = 16
 class LiftedKernel:
     """One matrix product for all distances and one for all moments. Best for few features."""
 
-    def __init__(self, maps: Array):
-        self.d = maps.shape[1]
+    def __init__(self, centers: Array, maps: Array):
+        self.centers, self.d = centers, maps.shape[1]
         first, second = lifted_pairs(self.d)
         forms = transposed(maps) @ maps
         self.coefficients = forms[:, first, second] * np.where(first == second, 1.0, 2.0)
@@ -38,6 +38,12 @@ class LiftedKernel:
     def accumulate(self, block: Block, weights: Array) -> Array:
         """Return sums that add over blocks, given each row's weights (c, m)."""
         return weights @ block.lifted.T
+
+    def from_centered(self, sums: Array) -> Array:
+        """Turn sums (c, 1 + d, 1 + d) about the centers into sums like those of `accumulate`."""
+        shifts = np.tile(np.eye(1 + self.d), (len(sums), 1, 1))
+        shifts[:, 1:, 0] = self.centers
+        return (shifts @ sums @ transposed(shifts))[:, *lifted_pairs(self.d)]
 
     def moments(self, sums: Array) -> tuple[Array, Array, Array]:
         """Turn the total of `accumulate` into total weights, means and covariances."""
@@ -68,6 +74,10 @@ class CenteredKernel:
             np.matmul(rows, rows.T, out=out)
         if block.blur is not None:
             diagonals(sums)[:, 1:] += weights @ np.broadcast_to(block.blur, block.Z.shape).T
+        return sums
+
+    def from_centered(self, sums: Array) -> Array:
+        """Return sums about the centers as they are."""
         return sums
 
     def moments(self, sums: Array) -> tuple[Array, Array, Array]:
@@ -117,7 +127,7 @@ class SingleKernel:
     """Another kernel run in single precision, which is twice as fast. Blocks add up in double."""
 
     def __init__(self, kernel: LiftedKernel | WhitenedKernel):
-        self.kernel, self.moments = kernel, kernel.moments
+        self.kernel, self.moments, self.from_centered = kernel, kernel.moments, kernel.from_centered
 
     def distances(self, block: Block) -> Array:
         """Return squared Mahalanobis distances (c, m)."""
@@ -143,7 +153,7 @@ def choose_kernel(means: Array, whiteners: Array, rough: bool = False) -> Kernel
     if few or rough:
         cancellation = (np.square(whiteners).sum(axis=1) * (1 + np.square(means))).max()
     lifted = few and cancellation < LIFTED_CANCELLATION
-    kernel = LiftedKernel(maps) if lifted else WhitenedKernel(means, maps)
+    kernel = (LiftedKernel if lifted else WhitenedKernel)(means, maps)
     return SingleKernel(kernel) if rough and cancellation < SINGLE_CANCELLATION else kernel
 
 

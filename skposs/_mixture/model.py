@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +11,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from skposs._data.block import Block
+from skposs._mixture.conditional import Conditional, pieces
 from skposs._mixture.kernels import Kernel, choose_kernel
-from skposs._mixture.linalg import log_determinant, whitening
+from skposs._mixture.linalg import diagonals, log_determinant, transposed, whitening
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -73,29 +75,124 @@ class Mixture(Batched):
         )
 
     @cached_property
+    def precisions(self) -> Array:
+        """(..., k, d, d): the inverses of the covariances."""
+        return transposed(self.whiteners) @ self.whiteners
+
+    @cached_property
     def log_peaks(self) -> Array:
         """(..., k): the log of each weighted component's density at its own mean."""
-        d, dof = self.n_features, self.dof
         peaks = np.log(self.weights) - log_determinant(self.whiteners) / 2
-        if dof is None:
-            return peaks - d / 2 * np.log(2 * np.pi)
-        return peaks + gammaln((dof + d) / 2) - gammaln(dof / 2) - d / 2 * np.log(dof * np.pi)
+        return peaks + _log_standard_peak(self.dof, self.n_features)
 
     def distances(self, block: Block) -> Array:
-        """Return squared Mahalanobis distances (..., k, m)."""
+        """Return the squared Mahalanobis distances (..., k, m) of the rows' observed cells."""
+        if block.holes is not None:
+            return self.evaluate(block)[0]
         return self.kernel.distances(block).reshape(*self.weights.shape, -1)
 
     def log_joint(self, distances: Array) -> Array:
-        """Return log(weight * density) of each component, (..., k, m)."""
-        if self.dof is None:
-            out = distances * -0.5
-        else:
-            dof = self.dof[..., None].astype(distances.dtype, copy=False)
-            out = distances * (1 / dof)
-            out += 1
-            np.log(out, out=out)
-            out *= (dof + self.n_features) * -0.5
+        """Return log(weight * density) of each component at these distances, (..., k, m).
+
+        For a row with holes, it is the greatest that any completion reaches.
+        """
+        out = self._log_decay(distances, self.n_features)
         out += self.log_peaks[..., None].astype(out.dtype, copy=False)
+        return out
+
+    def evaluate(self, block: Block) -> tuple[Array, Array]:
+        """Return `distances` and log(weight * density of the observed cells), both (..., k, m)."""
+        if block.holes is None:
+            distances = self.distances(block)
+            return distances, self.log_joint(distances)
+        distances, log_joint = self._by_pieces(block, self.evaluate, self.evaluate_given)
+        return distances, log_joint
+
+    def given(self, piece: Block) -> Conditional:
+        """Return the components conditioned on rows with holes, as `pieces` yields them."""
+        d = self.n_features
+        matrices = self.whiteners.reshape(-1, d, d), self.precisions.reshape(-1, d, d)
+        return Conditional(self.means.reshape(-1, d), *matrices, piece)
+
+    def evaluate_given(self, given: Conditional) -> tuple[Array, Array]:
+        """Return what `evaluate` does, for the rows of `given`."""
+        shape, n_observed = (*self.weights.shape, -1), given.block.n_observed
+        distances = given.distances().reshape(shape)
+        dof = None if self.dof is None else self.dof[..., None]
+        standard_peaks = _log_standard_peak(dof, np.arange(self.n_features + 1))
+        log_joint = self._log_decay(distances, n_observed)
+        log_joint += given.log_volumes.reshape(shape) / 2
+        log_joint += (self.log_peaks[..., None] + standard_peaks - standard_peaks[..., -1:]).take(
+            n_observed, axis=-1
+        )
+        return distances, log_joint
+
+    def expected(self, block: Block) -> Array:
+        """Return the rows (..., d, m) with each hole at its conditional mean."""
+
+        def as_they_are(rows: Block) -> tuple[Array]:
+            return (np.broadcast_to(rows.Z, (*self.weights.shape[:-1], *rows.Z.shape)),)
+
+        def averaged(given: Conditional) -> tuple[Array]:
+            shares = normalize(self.evaluate_given(given)[1])[0]
+            rows = self.means[..., None] + given.offsets.reshape(*self.means.shape, -1)
+            return (np.einsum("...km,...kdm->...dm", shares, rows),)
+
+        if block.holes is None:
+            return as_they_are(block)[0]
+        return np.where(block.holes, self._by_pieces(block, as_they_are, averaged)[0], block.Z)
+
+    def given_others(self, block: Block) -> tuple[Array, Array]:
+        """Regress each cell on the other observed cells of its row, in each component.
+
+        Returns the squared standardised residuals, which is what each cell adds to `distances`,
+        and the precisions of the regressions; both (..., k, d, m). A hole adds 0.
+        """
+
+        def regress(offsets: Array, sharpness: Array) -> tuple[Array, Array]:
+            squares = np.square(self.precisions @ offsets) / sharpness
+            return squares, np.broadcast_to(sharpness, squares.shape)
+
+        def with_holes(given: Conditional) -> tuple[Array, Array]:
+            shape = (*self.means.shape, -1)
+            squares, sharpness = regress(
+                given.offsets.reshape(shape), given.sharpness().reshape(shape)
+            )
+            return np.where(np.asarray(given.block.holes), 0.0, squares), sharpness
+
+        if block.holes is None:
+            return regress(block.Z - self.means[..., None], diagonals(self.precisions)[..., None])
+        squares, sharpness = self._by_pieces(block, self.given_others, with_holes)
+        return squares, sharpness
+
+    def _by_pieces(
+        self,
+        block: Block,
+        complete: Callable[[Block], tuple[Array, ...]],
+        incomplete: Callable[[Conditional], tuple[Array, ...]],
+    ) -> list[Array]:
+        """Join the results (..., m) for a block's complete rows and for its others, in order."""
+        indices, results = [], []
+        for index, piece in pieces(block, self.weights.size):
+            indices.append(index)
+            results.append(
+                complete(piece) if piece.holes is None else incomplete(self.given(piece))
+            )
+        order = np.empty(len(block.X), np.intp)
+        order[np.concatenate(indices)] = np.arange(len(order))
+        return [
+            np.concatenate(each, axis=-1).take(order, -1) for each in zip(*results, strict=True)
+        ]
+
+    def _log_decay(self, distances: Array, n_features: Array | int) -> Array:
+        """Return the log of each density over its peak."""
+        if self.dof is None:
+            return distances * -0.5
+        dof = self.dof[..., None].astype(distances.dtype, copy=False)
+        out = distances * (1 / dof)
+        out += 1
+        np.log(out, out=out)
+        out *= (dof + n_features) * -0.5
         return out
 
     def log_label_prior(self, labels: Array) -> Array:
@@ -110,20 +207,27 @@ class Mixture(Batched):
 
     def posterior(self, block: Block) -> tuple[Array, Array]:
         """Return responsibilities (..., k, m) and log-densities (..., m), ignoring labels."""
-        return normalize(self.log_joint(self.distances(block)))
+        return normalize(self.evaluate(block)[1])
 
     def cluster_proba(self, block: Block) -> Array:
         """Return an unbatched mixture's P(cluster | row, and it is no noise), (m, clusters)."""
-        return normalize(self.log_joint(self.distances(block))[: self.n_clusters])[0].T
+        return normalize(self.evaluate(block)[1][: self.n_clusters])[0].T
 
     def log_density(self, block: Block) -> Array:
         """Return log-densities (..., m) in working coordinates."""
-        return log_sum(self.log_joint(self.distances(block)))
+        return log_sum(self.evaluate(block)[1])
 
     def select(self, components: Array, n_noise: int = 0) -> Mixture:
         """Return the mixture of these components of an unbatched one, in this order."""
         chosen = self[components]
         return replace(chosen, weights=chosen.weights / chosen.weights.sum(), n_noise=n_noise)
+
+
+def _log_standard_peak(dof: Array | None, d: Array | int) -> Array:
+    """Return the log-density at 0 of the standard Gaussian or Student law in d dimensions."""
+    if dof is None:
+        return -d / 2 * np.log(2 * np.pi)
+    return gammaln((dof + d) / 2) - gammaln(dof / 2) - d / 2 * np.log(dof * np.pi)
 
 
 def normalize(log_joint: Array, quick: bool = False) -> tuple[Array, Array]:

@@ -1,0 +1,108 @@
+"""Tables with holes: their one component, their completion, and the evidence that they hold."""
+
+from dataclasses import replace
+from functools import partial
+from zlib import crc32
+
+import numpy as np
+
+from skposs._data.block import Block
+from skposs._data.rows import Rows, Sums
+from skposs._data.training import MERGED_ROWS, PROFILED_ROWS
+from skposs._mixture.conditional import pieces
+from skposs._mixture.e_step import Moments, expect
+from skposs._mixture.em import Fit, continue_em, run_em
+from skposs._mixture.m_step import Structure
+from skposs._mixture.model import Mixture
+from skposs._typing import Array
+
+# One component's EM has no rival optimum to find, so no estimator's settings bear on it.
+MAX_ITER = 100
+TOL = 1e-3
+
+
+def one_component(rows: Rows) -> Moments:
+    """Return the moments of the one Gaussian that fits the rows: in one pass, if no holes."""
+    if not rows.has_holes:
+        return _first_moments(rows)
+    fit = _fit_sample(rows, student=False)
+    if len(rows) > PROFILED_ROWS:
+        fit = continue_em(rows, fit, max_iter=MAX_ITER, tol=TOL)
+    return fit.moments
+
+
+def completed(rows: Rows, mixture: Mixture | None = None, seed: int = 0) -> Rows:
+    """Return the rows with each hole drawn from `mixture`, given the rest of its row.
+
+    The default is one Student component, which a few gross values cannot spoil. A large table
+    is not copied: its blocks are completed as they are read.
+    """
+    if not rows.has_holes:
+        return rows
+    if mixture is None:
+        mixture = _fit_sample(rows, student=True).mixture
+    rows = replace(rows, fill=partial(_drawn_rows, mixture, seed))
+    return rows.take(np.arange(len(rows))) if len(rows) <= MERGED_ROWS else rows
+
+
+def pair_shares(rows: Rows) -> Array:
+    """Return (d, d): the share of the weight in which both of two columns are observed."""
+    if not rows.has_holes:
+        return np.ones((rows.n_features, rows.n_features))
+    return rows.sum(_count_pairs)[0] / rows.total
+
+
+def observed_share(rows: Rows) -> float:
+    """Return the share of the rows that a covariance rests on.
+
+    Each entry's sampling variance goes as 1 / (its pairs observed), so this is their harmonic
+    mean. A pair never seen counts as seen once.
+    """
+    if not rows.has_holes:
+        return 1.0
+    return float(1 / np.mean(1 / np.maximum(pair_shares(rows), 1 / rows.total)))
+
+
+def _first_moments(rows: Rows) -> Moments:
+    # A single component takes every row, whatever its parameters.
+    d = rows.n_features
+    return expect(rows, Mixture.gaussian(np.ones(1), np.zeros((1, d)), np.eye(d)[None]))[0]
+
+
+def _fit_sample(rows: Rows, *, student: bool) -> Fit:
+    sample = rows.sample(PROFILED_ROWS, np.random.default_rng(0))
+    structure = Structure(student=student)
+    return run_em(sample, _first_moments(sample), structure, max_iter=MAX_ITER, tol=TOL)
+
+
+def _count_pairs(block: Block) -> Sums:
+    seen = np.ones(block.Z.shape) if block.holes is None else 1.0 - block.holes
+    return ((seen if block.weights is None else seen * block.weights) @ seen.T,)
+
+
+def _drawn_rows(mixture: Mixture, seed: int, block: Block) -> Array:
+    """Return a block's rows (m, p) in the user's units, completed by a draw."""
+    Z = block.Z.copy()
+    if block.holes is not None:
+        # Seeded by where the holes are: each block draws afresh, and alike at every pass.
+        rng = np.random.default_rng([seed, crc32(np.packbits(block.holes).tobytes())])
+        for index, part in pieces(block, mixture.weights.size):
+            if part.holes is not None:
+                Z[:, index] = _draw(mixture, part, rng)
+    return block.columns.filled(block.X, Z)
+
+
+def _draw(mixture: Mixture, block: Block, rng: np.random.Generator) -> Array:
+    """Return (d, m): choose each row's component by its posterior, then its holes from that."""
+    given = mixture.given(block)
+    distances, log_joint = mixture.evaluate_given(given)
+    if mixture.label_probs is not None and block.labels is not None:
+        log_joint += mixture.log_label_prior(block.labels)
+    rows = np.arange(block.Z.shape[1])
+    chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=0)
+    normals = rng.standard_normal(block.Z.shape)
+    if mixture.dof is not None:
+        dof = mixture.dof[chosen]
+        normals *= np.sqrt((dof + distances[chosen, rows]) / rng.chisquare(dof + block.n_observed))
+    offsets = given.offsets + given.deviations(normals)
+    return (mixture.means[chosen] + offsets[chosen, :, rows]).T

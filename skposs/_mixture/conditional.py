@@ -1,0 +1,122 @@
+"""The one place that marginalises and conditions: components, given the observed cells of rows.
+
+All comes from the precision matrix P. With r a row's offset from the mean, 0 in its holes M, the
+holes are Gaussian with covariance C = inv(P[M, M]) and offset -C @ (P @ r)[M]. So a row with h
+holes costs one h by h inverse, which the rows of a pattern share. See Ghahramani and Jordan (1994),
+"Supervised learning from incomplete data via an EM approach".
+
+As in `kernels`, the components of a whole batch are one flat list of c components.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skposs._data.block import Block
+from skposs._mixture.linalg import diagonals, log_determinant, transposed, whitening
+from skposs._typing import Array
+
+# Rows are conditioned in pieces whose arrays hold about this many values.
+PIECE_VALUES = 2**21
+
+
+def pieces(block: Block, n_components: int) -> Iterator[tuple[Array, Block]]:
+    """Yield the positions and the rows of parts of a block that has holes.
+
+    A part is complete, or else small enough for `Conditional` and sorted as that needs.
+    """
+    for index, part in block.by_pattern:
+        if part.holes is None:
+            yield index, part
+            continue
+        d = len(part.Z)
+        number = np.cumsum(d + (d - part.n_observed) ** 2) * n_components // PIECE_VALUES
+        if not number[-1]:
+            yield index, part
+            continue
+        for rows in np.split(np.arange(len(index)), np.flatnonzero(np.diff(number)) + 1):
+            yield index[rows], part.select(rows)
+
+
+class Conditional:
+    """c components, each conditioned on each of the m rows of one of `pieces`.
+
+    Attributes
+    ----------
+    offsets : (c, d, m), the rows less the means, with each hole at its conditional mean.
+    log_volumes : (c, m), the log-determinant of the holes' conditional covariance.
+    """
+
+    def __init__(self, means: Array, whiteners: Array, precisions: Array, block: Block):
+        assert block.holes is not None
+        self.whiteners, self.precisions, self.block = whiteners, precisions, block
+        self.log_volumes = np.empty((len(means), block.Z.shape[1]))
+        self._covariances = []  # (c, h, h, patterns) for each number of holes h
+        for group in block.patterns:
+            columns = group.columns
+            covariances, log_volumes = _inverted(precisions[:, columns[:, None], columns])
+            self._covariances.append(covariances)
+            self.log_volumes[:, group.rows] = log_volumes.repeat(group.sizes, axis=-1)
+        self.offsets = block.Z - means[:, :, None]
+        self.offsets *= ~block.holes
+        self._solve_into(self.offsets, -precisions @ self.offsets)
+
+    def distances(self) -> Array:
+        """Return (c, m): the observed cells' squared distances, the least of any completion."""
+        white = self.whiteners @ self.offsets
+        out = np.einsum("cdm,cdm->cm", white, white)
+        if self.block.blur is not None:
+            out += diagonals(self.precisions) @ self.block.blur
+        return out
+
+    def accumulate(self, weights: Array, responsibilities: Array) -> Array:
+        """Return the expected sums (c, 1 + d, 1 + d) of (1, offset)(1, offset)'.
+
+        The completed rows count by `weights` (c, m) and their holes' covariances by
+        `responsibilities`. The two differ for a Student component.
+        """
+        c, d, _ = self.offsets.shape
+        weighted = self.offsets * weights[:, None]
+        scatters = weighted @ transposed(self.offsets)
+        for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
+            mass = np.add.reduceat(responsibilities[:, group.rows], group.starts, axis=1)
+            cells = np.add.outer(np.arange(c) * d * d, group.columns[:, None] * d + group.columns)
+            terms = covariances * mass[:, None, None]
+            scatters += np.bincount(cells.ravel(), terms.ravel(), c * d * d).reshape(c, d, d)
+        if self.block.blur is not None:
+            diagonals(scatters)[...] += weights @ self.block.blur.T
+        sums = np.empty((c, 1 + d, 1 + d))
+        sums[:, 0, 0], sums[:, 1:, 1:] = weights.sum(axis=1), scatters
+        sums[:, 0, 1:] = sums[:, 1:, 0] = weighted.sum(axis=2)
+        return sums
+
+    def deviations(self, normals: Array) -> Array:
+        """Turn standard normals (d, m) into (c, d, m) with the holes' conditional covariance."""
+        out = np.zeros(self.offsets.shape)
+        self._solve_into(out, transposed(self.whiteners) @ normals)  # whose covariance is P
+        return out
+
+    def sharpness(self) -> Array:
+        """Return (c, d, m): each observed cell's precision, given the other observed ones."""
+        full = diagonals(self.precisions)[:, :, None]
+        out = np.empty(self.offsets.shape)
+        for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
+            links = self.precisions[:, group.columns.T]  # (c, patterns, h, d)
+            lost = (np.moveaxis(covariances, -1, 1) @ links * links).sum(axis=2)
+            out[:, :, group.rows] = (full - transposed(lost)).repeat(group.sizes, axis=-1)
+        return np.maximum(out, np.finfo(float).eps * full, out=out)
+
+    def _solve_into(self, out: Array, values: Array) -> None:
+        """Set each row's holes in `out` (c, d, m) to C @ those of `values`."""
+        out, values = out.reshape(len(out), -1), values.reshape(len(out), -1)
+        for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
+            own = covariances.repeat(group.sizes, axis=-1)
+            out[:, group.cells] = np.einsum("cijm,cjm->cim", own, values.take(group.cells, axis=1))
+
+
+def _inverted(matrices: Array) -> tuple[Array, Array]:
+    """Return the inverses of matrices (c, h, h, n), and the inverses' log-determinants (c, n)."""
+    matrices = np.moveaxis(matrices, -1, 1)
+    diagonals(matrices)[...] *= 1 + matrices.shape[-1] * 1e-15  # rounding must not break the factor
+    whiteners = whitening(matrices)
+    return np.moveaxis(transposed(whiteners) @ whiteners, 1, -1), -log_determinant(whiteners)
