@@ -108,8 +108,8 @@ def test_dask_labels_are_lazy_and_bad_values_are_named(client, table):
     X = table[0].copy()
     model = RobustProjectedGMM(2, random_state=0).fit(da.from_array(X, chunks=(20_000, -1)))
     assert_array_equal(model.labels_.compute(), model.predict(X))
-    X[70_000, 2] = np.nan
-    with pytest.raises(ValueError, match=r"NaN\) in column 2"):
+    X[70_000, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 2"):
         model.fit(da.from_array(X, chunks=(20_000, -1)))
 
 
