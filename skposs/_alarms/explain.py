@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from skposs._calibration.breaches import log_breaches
+from skposs._alarms.alarm import Alarm
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.tails import chi_curve
 from skposs._data.block import Block
@@ -14,21 +14,18 @@ from skposs._typing import Array, Table
 from skposs.distributions import Distribution
 
 
-def explain_given_others(estimate: Estimate, columns: Columns, block: Block) -> Array:
+def explain_given_others(alarm: Alarm, columns: Columns, block: Block) -> Array:
     """Return (m, p): each value's possibility given the rest of its row."""
     out = np.empty(block.X.shape[::-1])
-    out[columns.kept] = _conditional_log_possibility(estimate, block)
-    out[columns.redundant] = log_breaches(columns, block)
+    out[columns.kept] = _conditional_log_possibility(alarm.explained or alarm.estimate, block)
+    alarm.rarity.overwrite_cells(columns, block, out)
     return _readable(out.T)
 
 
-def explain_alone(marginals: dict[int, Distribution], columns: Columns, block: Block) -> Array:
+def explain_alone(marginals: list[Distribution], block: Block) -> Array:
     """Return (m, p): each value's possibility under its own column's distribution."""
-    out = np.empty(block.X.shape[::-1])
-    out[columns.redundant] = log_breaches(columns, block)  # stays for the constant columns
-    for j, marginal in marginals.items():
-        out[j] = marginal.log_possibility(block.X[:, j])
-    return _readable(out.T)
+    pairs = zip(marginals, block.X.T, strict=True)
+    return _readable(np.transpose([marginal.log_possibility(x) for marginal, x in pairs]))
 
 
 def framed_like(X: Table, values: Array) -> Table:

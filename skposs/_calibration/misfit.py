@@ -10,6 +10,8 @@ from skposs._data.rows import Rows
 from skposs._mixture.linalg import diagonals
 from skposs._typing import Array
 
+# The model is rejected below this p-value, which about 3% of samples from it reach.
+MISFIT_LEVEL = 0.01
 # The tests see no more rows than this: with more, they would detect the simulation's own error.
 MOST_TESTED_ROWS = 20_000
 SKEWNESS_ROWS = 4096

@@ -7,8 +7,8 @@ import numpy as np
 
 from skposs._calibration.curve import Curve, falling, knots
 from skposs._calibration.estimate import Estimate
-from skposs._calibration.guard import Doubt, guarded, room_for_unseen_group
-from skposs._calibration.misfit import log_misfit_p_value
+from skposs._calibration.guard import guarded, room_for_unseen_group
+from skposs._calibration.misfit import MISFIT_LEVEL, log_misfit_p_value
 from skposs._calibration.overlap import equivalent_radii
 from skposs._calibration.predictive import mixture_predictive
 from skposs._calibration.scale import scale_quantiles
@@ -29,8 +29,6 @@ POINTS = (1024, 4096)
 SMALL_MODEL = 64
 # The simulation is about as precise as this many rows for each point; no band may claim more.
 ROWS_PER_POINT = 8
-# Misfit is reported below this p-value, which about 3% of samples from the model reach.
-MISFIT_LEVEL = 0.01
 
 
 @saved_as("scored")
@@ -43,6 +41,10 @@ class Scored:
 
     def __call__(self, block: Block) -> Array:
         return self.curve(self.score(block))
+
+    def widened(self, extra: Array) -> "Scored":
+        """Return this with `extra` (d, d) added to every covariance; no possibility falls."""
+        return replace(self, score=self.score.widened(extra))
 
 
 def calibrate(
@@ -70,11 +72,11 @@ def calibrate(
 
     scores, weights = _held_out_scores(score, estimate, rows)
     log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected)), scores, weights)
-    # Groups that were merged into one Gaussian are a misfit that needs no test.
-    doubt = Doubt() if estimate.diagonal and k > 1 else Doubt.about(estimate, log_p)
-    promised = guarded(grid, promised, scores, weights, doubt, confidence)
+    if estimate.diagonal and k > 1:  # groups that were merged into one Gaussian need no test
+        log_p = -np.inf
+    promised = guarded(grid, promised, (scores, weights), estimate, log_p, confidence)
     if estimate.may_lack_a_group:
-        promised = np.maximum(promised, room_for_unseen_group(grid, estimate.total, d, confidence))
+        promised = np.maximum(promised, room_for_unseen_group(grid, d, estimate.total, confidence))
     return Scored(score, Curve(unit, falling(promised))), bool(log_p < np.log(MISFIT_LEVEL))
 
 

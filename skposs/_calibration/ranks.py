@@ -119,7 +119,7 @@ def log_tail_bound(grid: Array, radii: Array, weights: Array, confidence: float 
     count = max(count, 1)
     margin = 1 + TAIL_MARGIN * max(ndtri(confidence or 0.5), 0) / np.sqrt(count)
     index = np.clip(excess / count * margin, *TAIL_INDEX)
-    first = min(np.searchsorted(logs, threshold, "right"), len(logs) - 1)
+    first = min(int(np.searchsorted(logs, threshold, "right")), len(logs) - 1)
     far = grid > radii[first]
     out[far] = bounds[first] - (grid_logs[far] - logs[first]) / index
     return np.maximum(out, log_share_seen(grid, radii, weights))

@@ -1,10 +1,11 @@
 """Scores of strangeness, for new rows and for training rows as if they were new."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import softmax
 
 from skposs._calibration.estimate import Estimate
 from skposs._data.block import Block
@@ -50,6 +51,13 @@ class Depth:
         distances -= 2 * np.log(np.maximum(1 - removed / counts, 1e-30))
         return self._from_distances(distances)
 
+    def widened(self, extra: Array) -> "Depth":
+        """Add `extra`, (d, d) or (k, d, d), to the covariances. Peaks keep their heights."""
+        old = self.mixture
+        new = Mixture.gaussian(old.weights, old.means, old.covariances + extra)
+        weights = softmax(np.log(old.weights) + old.log_peaks - new.log_peaks)
+        return Depth(replace(new, weights=np.maximum(weights, 1e-300)))
+
     @cached_property
     def log_peak_shares(self) -> Array:
         """(k, 1): each component's part in the sum of the peaks."""
@@ -84,6 +92,10 @@ class LargestDeviation:
 
     def __call__(self, block: Block) -> Array:
         return np.abs((block.Z - self.means) / self.stds).max(axis=0)
+
+    def widened(self, extra: Array) -> "LargestDeviation":
+        """Add the diagonal of `extra` (d, d) to the variances."""
+        return replace(self, stds=np.sqrt(self.stds**2 + diagonals(extra)[:, None]))
 
     def held_out(self, estimate: Estimate, block: Block) -> Array:
         """Score training rows, each taken out of the estimate."""

@@ -31,6 +31,14 @@ def check_groups(groups: Any, n_rows: int) -> Array | None:
     return np.argsort(np.argsort(first))[codes]
 
 
+def time_blocks(n_rows: int, weights: Array | None, n_blocks: int = 10) -> Array:
+    """Return units that are runs of adjacent rows, of equal weight."""
+    if weights is None:
+        sizes = np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks)
+        return np.repeat(np.arange(n_blocks, dtype=np.int8), sizes)
+    return ((np.cumsum(weights) - weights / 2) * (n_blocks / weights.sum())).astype(np.int8)
+
+
 def generator_from(rows: Rows) -> np.random.Generator:
     """Return a generator that the rows' values seed, in a way that their units do not change.
 

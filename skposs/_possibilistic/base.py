@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,37 +13,29 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skposs._alarms.explain import (
-    explain_alone,
-    explain_given_others,
-    framed_like,
-)
-from skposs._alarms.featurewise import Featurewise
-from skposs._alarms.marginals import Marginals, summarize_columns
-from skposs._base import Interval, MixtureEstimator
-from skposs._calibration.breaches import log_breaches, log_chance_of_breach
-from skposs._calibration.conformal import Conformal, conformalize
+from skposs._alarms.alarm import Alarm
+from skposs._alarms.dependence import find_dependence
+from skposs._alarms.explain import explain_alone, explain_given_others, framed_like
+from skposs._alarms.fit import Promise, fit_alarm
+from skposs._base import Interval, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.intervals import mean_intervals, variance_intervals
-from skposs._calibration.parametric import Scored, calibrate
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.rows import Rows
-from skposs._data.splits import halves
-from skposs._data.validation import check_table, check_weights, feature_names
+from skposs._data.splits import check_groups, time_blocks
+from skposs._data.validation import check_alpha, check_table, check_weights, feature_names
 from skposs._mixture.e_step import total_log_density
 from skposs._mixture.em import bic
 from skposs._mixture.linalg import diagonals
 from skposs._mixture.m_step import Structure
 from skposs._typing import Array, Table
-from skposs.distributions import Distribution, Trapezoid
+from skposs.distributions import Distribution
 
 SHARED_METHODS = {"tolerance", "predictive", "conformal"}
 # More gross errors than this are likelier to be a group that the model lacks.
 MOST_ERRORS = 1 / 3
-
-Calibrated = Scored | Conformal | Featurewise
 
 
 class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
@@ -55,6 +46,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         "alpha": [Interval(Real, 0, 1, closed="neither")],
         "guard": ["boolean"],
         "robust": ["boolean"],
+        "dependence": [StrOptions({"auto"}), None],
         "n_jobs": MixtureEstimator._parameter_constraints["n_jobs"],
         "verbose": MixtureEstimator._parameter_constraints["verbose"],
     }
@@ -66,6 +58,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
     method: str
     guard: bool
     robust: bool
+    dependence: str | None
 
     def _check_rows(self, rows: Rows) -> None:
         """Refuse rows that do not suit the parameters."""
@@ -78,21 +71,20 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         """Return the function that marks the gross errors in a block."""
 
-    @abstractmethod
-    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
-        """Return the paper's distribution of a feature with these components."""
-
-    def fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: None = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from healthy rows which rows are possible.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Independent rows: an array, a frame, a memory map or a Dask array.
+            Healthy rows, in time order if they have one. Cells may be empty.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Counts: a weight of 3 equals three copies of the row.
+            Whole numbers are counts: a weight of 3 equals three copies of the row. Any other
+            weights are relative, and stand for Kish's effective number of rows.
+        groups : array-like of shape (n_samples,), default=None
+            The unit, batch or subject of each row. The promise is then for a row of a new one.
 
         Returns
         -------
@@ -102,13 +94,34 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         with self._fitting() as training_rows:
             X = check_table(self, X, reset=True)
             weights = check_weights(sample_weight, X.shape[0])
+            units = check_groups(groups, X.shape[0])
+            if units is not None and not units.any():
+                raise ValueError("groups names one group, which cannot show how groups differ.")
             self._n_rows, self._set_aside = int(X.shape[0]), np.empty(0, int)
-            rows = training_rows(X, weights, blur_ties=self._blurs_ties or self.robust)
+            rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties or self.robust)
             self._check_rows(rows)
             if self.robust:
                 weights = self._without_gross_errors(X, weights, rows)
-                rows = training_rows(X, weights, blur_ties=self._blurs_ties)
-            self._fit_rows(rows)
+                rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties)
+            self._columns = rows.columns.exact
+            given = rows_of(X)(X, self._columns, weights, units=units)
+            dependence = find_dependence(given, by_order=self.dependence is not None)
+            self.dependent_ = dependence is not None
+            if self.dependent_ and units is None:
+                units = time_blocks(X.shape[0], weights)
+                rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties)
+            any_count = getattr(self, "n_components", 1) == "auto"
+            promise = Promise(self.method, float(self.confidence_level), self.guard, any_count)
+            self._alarm, self.misfit_ = fit_alarm(
+                rows, self._estimate_components, promise, dependence
+            )
+            self._describe_components()
+            if self.alpha <= self._alarm.least_rate:
+                warnings.warn(
+                    f"No row can alarm at alpha={self.alpha:g}: these rows support only rates above "
+                    f"{self._alarm.least_rate:.3g}. Raise alpha, or fit more rows.",
+                    stacklevel=2,
+                )
         return self
 
     def _without_gross_errors(self, X: Table, weights: Array | None, rows: Rows) -> Array | None:
@@ -125,51 +138,21 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             )
         return ~gross * (1.0 if weights is None else weights) if share else weights
 
-    def _fit_rows(self, rows: Rows) -> None:
-        conformal = self.method == "conformal"
-        fitted, rows = halves(rows) if conformal else (rows, rows)
-        estimate = self._estimate = self._estimate_components(fitted)
-        # A new row is scored at its own value, whatever ties the training rows had.
-        self._columns = rows.columns.exact
-        rows = replace(rows, columns=self._columns)
-        self._describe_components()
-
-        self._calibrated: Calibrated
-        self._marginals, self.misfit_, self._log_breach = None, False, -np.inf
-        if self.method in SHARED_METHODS:
-            confidence = float(self.confidence_level) if self.method == "tolerance" else None
-            self._marginals = Marginals(*summarize_columns(rows), conformal, confidence, self.guard)
-            if conformal or self.guard:
-                self._log_breach = log_chance_of_breach(rows, confidence)
-            if conformal:
-                self._calibrated = conformalize(estimate, rows)
-            else:
-                guard_rows = rows if self.guard else None
-                self._calibrated, self.misfit_ = calibrate(estimate, guard_rows, confidence)
-        else:
-            varying, n = self._varying, estimate.total
-            parts = [
-                self._paper_distribution(self.means_[:, j], self._stds[:, j], n) for j in varying
-            ]
-            self._calibrated = Featurewise(varying, parts)
-        self.offset_ = float(np.log(self.alpha))
-
     def _describe_components(self) -> None:
-        mixture, counts = self._estimate.mixture, self._estimate.counts[:, None]
+        mixture, counts = self._alarm.estimate.mixture, self._alarm.estimate.counts[:, None]
         self.n_components_, self.weights_ = mixture.n_clusters, mixture.weights
         self.means_ = self._columns.user_points(mixture.means)
         self.covariances_ = self._columns.user_covariances(mixture.covariances)
-        variances, level = diagonals(self.covariances_), self.confidence_level
-        self.mean_intervals_ = mean_intervals(self.means_, self._stds, counts, level)
+        variances, level = diagonals(self.covariances_).clip(0), self.confidence_level
+        self.mean_intervals_ = mean_intervals(self.means_, np.sqrt(variances), counts, level)
         self.variance_intervals_ = variance_intervals(variances, counts, level)
 
     @property
-    def _stds(self) -> Array:
-        return np.sqrt(np.maximum(diagonals(self.covariances_), 0))
-
-    @property
-    def _varying(self) -> list[int]:
-        return np.flatnonzero(self._stds.any(axis=0)).tolist()
+    def offset_(self) -> float:
+        """``log(alpha)``. It follows `alpha`, which can therefore change without a new fit."""
+        check_is_fitted(self)
+        check_alpha(self.alpha)
+        return float(np.log(self.alpha))
 
     @property
     def support_(self) -> Array:
@@ -224,7 +207,6 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
             ``log(possibility / alpha)``.
         """
-        check_is_fitted(self)
         return self._map_log_possibility(X, partial(np.add, -self.offset_))
 
     def predict(self, X: Table) -> Array:
@@ -240,14 +222,11 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
             -1 for an alarm, otherwise 1.
         """
-        check_is_fitted(self)
         return self._map_log_possibility(X, partial(_alarms, self.offset_))
 
     def _map_log_possibility(self, X: Table, finish: Callable[[Array], Array]) -> Array:
         rows = self._rows(X)
-        return rows.map(
-            partial(_log_possibility, self._calibrated, self._columns, self._log_breach, finish)
-        )
+        return rows.map(partial(_log_possibility, self._alarm, self._columns, finish))
 
     def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
         """Return the rows' mean log-density under the fitted components.
@@ -269,7 +248,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             Higher is better.
         """
         rows = self._rows(X, sample_weight)
-        return total_log_density(rows, self._estimate.mixture) / rows.total
+        return total_log_density(rows, self._alarm.estimate.mixture) / rows.total
 
     def bic(self, X: Table, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion of the fitted components.
@@ -287,9 +266,11 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             Lower is better.
         """
         rows = self._rows(X, sample_weight)
-        mixture = self._estimate.mixture
+        mixture = self._alarm.estimate.mixture
         k, d = mixture.means.shape
-        size = k * (2 * d + 1) - 1 if self._estimate.diagonal else Structure().n_parameters(k, d)
+        size = (
+            k * (2 * d + 1) - 1 if self._alarm.estimate.diagonal else Structure().n_parameters(k, d)
+        )
         return float(bic(total_log_density(rows, mixture), size, rows.total))
 
     def explain(self, X: Table, conditional: bool = True) -> Table:
@@ -311,19 +292,24 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         """
         rows = self._rows(X)
         if conditional:
-            explain = partial(explain_given_others, self._estimate, self._columns)
+            explain = partial(explain_given_others, self._alarm, self._columns)
         else:
-            marginals = {j: self.marginal(j) for j in self._varying}
-            explain = partial(explain_alone, marginals, self._columns)
+            marginals = [
+                self._alarm.marginal(self._columns, j, "both") for j in range(self.n_features_in_)
+            ]
+            explain = partial(explain_alone, marginals)
         return framed_like(X, rows.map(explain))
 
-    def marginal(self, feature: int | str = 0) -> Distribution:
+    def marginal(self, feature: int | str = 0, side: str = "both") -> Distribution:
         """Return one feature's possibility distribution, which keeps the same promise.
 
         Parameters
         ----------
         feature : int or str, default=0
-            A column's position or name.
+            A column's name or position.
+        side : {"both", "upper", "lower"}, default="both"
+            "upper" gives an upper limit alone, so that no low value is impossible; "lower" the
+            reverse.
 
         Returns
         -------
@@ -331,22 +317,22 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             Callable, with `cut`, and the `possibility` and `necessity` of an event.
         """
         check_is_fitted(self)
-        j = self._position(feature)
-        means, stds = self.means_[:, j], self._stds[:, j]
-        if not stds.any():
-            return Trapezoid((float(means[0]),) * 4)
-        if isinstance(self._calibrated, Featurewise):
-            return self._calibrated.distributions[self._calibrated.features.index(j)]
-        assert self._marginals is not None
-        return self._marginals.distribution(j, self._estimate, means, stds)
+        if side not in ("both", "upper", "lower"):
+            raise ValueError(f"side must be 'both', 'upper' or 'lower'; got {side!r}.")
+        return self._alarm.marginal(self._columns, self._position(feature), side)
 
-    def intervals(self, alpha: float | None = None) -> dict[Any, list[tuple[float, float]]]:
+    def intervals(
+        self, alpha: float | None = None, side: str = "both"
+    ) -> dict[Any, list[tuple[float, float]]]:
         """Return reference intervals: for each feature, where ``1 - alpha`` of its values lie.
 
         Parameters
         ----------
         alpha : float, default=None
             The share of healthy values that may fall outside; by default the estimator's.
+        side : {"both", "upper", "lower"}, default="both"
+            "upper" gives an upper limit alone, so that no low value is impossible; "lower" the
+            reverse.
 
         Returns
         -------
@@ -354,33 +340,26 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             From each column's name, or position, to its cut: a list of (low, high).
         """
         check_is_fitted(self)
-        alpha = float(np.exp(self.offset_)) if alpha is None else alpha
-        return {name: self.marginal(j).cut(alpha) for j, name in enumerate(feature_names(self))}
+        alpha = self.alpha if alpha is None else alpha
+        return {name: self.marginal(name, side).cut(alpha) for name in feature_names(self)}
 
     def _position(self, feature: int | str) -> int:
         names, p = list(feature_names(self)), self.n_features_in_
-        if isinstance(feature, Integral) and -p <= int(feature) < p:
-            return int(feature) % p
-        if isinstance(feature, str) and feature in names:
+        if isinstance(feature, Hashable) and feature in names:
             return names.index(feature)
-        known = f" or one of {names}" if hasattr(self, "feature_names_in_") else ""
-        raise ValueError(f"feature must be a position below {p}{known}; got {feature!r}.")
+        # Where columns are named by integers, an integer is never a position.
+        numbered = names != list(range(p)) and any(isinstance(name, Integral) for name in names)
+        if isinstance(feature, Integral) and -p <= int(feature) < p and not numbered:
+            return int(feature) % p
+        raise ValueError(
+            f"feature must be a position below {p} or one of {names}; got {feature!r}."
+        )
 
 
 def _log_possibility(
-    calibrated: Calibrated,
-    columns: Columns,
-    log_breach: float,
-    finish: Callable[[Array], Array],
-    block: Block,
+    alarm: Alarm, columns: Columns, finish: Callable[[Array], Array], block: Block
 ) -> Array:
-    out = calibrated(block)
-    if len(columns.redundant):
-        believed = out + log_breaches(columns, block).min(axis=0)
-        out = np.maximum(believed, np.minimum(out, log_breach))
-        if isinstance(calibrated, Conformal):
-            out = calibrated.floored(out)
-    return finish(out)
+    return finish(alarm.log_possibility(columns, block))
 
 
 def _alarms(offset: float, log_possibility: Array) -> Array:

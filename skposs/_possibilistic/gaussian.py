@@ -14,7 +14,6 @@ from skposs._mixture.e_step import expect
 from skposs._mixture.model import Mixture
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._typing import Array
-from skposs.distributions import Distribution, gaussian_box
 
 
 class PossibilisticGaussian(PossibilisticEstimator):
@@ -41,6 +40,9 @@ class PossibilisticGaussian(PossibilisticEstimator):
     robust : bool, default=False
         Set gross errors in the training rows aside first. The promise is then for rows like
         those that were kept.
+    dependence : "auto" or None, default="auto"
+        "auto" looks at the order of the training rows, and if neighbours resemble each other it
+        widens the answer in the slow directions. None declares that the order means nothing.
     n_jobs : int, default=None
         Threads over blocks of rows; -1 for all cores. The result does not depend on it.
     verbose : bool, default=False
@@ -63,6 +65,10 @@ class PossibilisticGaussian(PossibilisticEstimator):
         The chi-squared intervals for the variances.
     misfit_ : bool
         Whether the guard found that the rows contradict the model.
+    dependent_ : bool
+        Whether the answer was widened for the rows' order or for their `groups`.
+    support_ : ndarray of shape (n_samples,)
+        Which training rows were kept: all but the gross errors that `robust` set aside.
     offset_ : float
         ``log(alpha)``.
     n_features_in_ : int
@@ -105,6 +111,7 @@ class PossibilisticGaussian(PossibilisticEstimator):
         method: str = "tolerance",
         guard: bool = True,
         robust: bool = False,
+        dependence: str | None = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ):
@@ -113,6 +120,7 @@ class PossibilisticGaussian(PossibilisticEstimator):
         self.method = method
         self.guard = guard
         self.robust = robust
+        self.dependence = dependence
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -125,7 +133,3 @@ class PossibilisticGaussian(PossibilisticEstimator):
 
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         return gaussian_error_test(rows)
-
-    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
-        level = self.confidence_level
-        return gaussian_box(means[0], stds[0], n_samples=n_samples, confidence_level=level)

@@ -15,7 +15,6 @@ from skposs._data.validation import as_generator, check_enough_rows, check_size,
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
-from skposs.distributions import Distribution, mixture_trapezoid
 
 # "auto" tries no more components than this.
 MOST_AUTO_COMPONENTS = 20
@@ -48,6 +47,9 @@ class PossibilisticGMM(PossibilisticEstimator):
     robust : bool, default=False
         Set gross errors in the training rows aside first. The promise is then for rows like
         those that were kept.
+    dependence : "auto" or None, default="auto"
+        "auto" looks at the order of the training rows, and if neighbours resemble each other it
+        widens the answer in the slow directions. None declares that the order means nothing.
     max_iter : int, default=200
         The most EM iterations in a run.
     tol : float, default=1e-3
@@ -77,6 +79,10 @@ class PossibilisticGMM(PossibilisticEstimator):
         The chi-squared intervals for the variances.
     misfit_ : bool
         Whether the guard found that the rows contradict the model.
+    dependent_ : bool
+        Whether the answer was widened for the rows' order or for their `groups`.
+    support_ : ndarray of shape (n_samples,)
+        Which training rows were kept: all but the gross errors that `robust` set aside.
     offset_ : float
         ``log(alpha)``.
     converged_ : bool
@@ -129,6 +135,7 @@ class PossibilisticGMM(PossibilisticEstimator):
         method: str = "tolerance",
         guard: bool = True,
         robust: bool = False,
+        dependence: str | None = "auto",
         max_iter: int = 200,
         tol: float = 1e-3,
         random_state: Any = None,
@@ -141,6 +148,7 @@ class PossibilisticGMM(PossibilisticEstimator):
         self.method = method
         self.guard = guard
         self.robust = robust
+        self.dependence = dependence
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -168,11 +176,6 @@ class PossibilisticGMM(PossibilisticEstimator):
 
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         return mixture_error_test(rows, self._search(rows))
-
-    def _paper_distribution(self, means: Array, stds: Array, n_samples: float) -> Distribution:
-        return mixture_trapezoid(
-            self.weights_, means, stds, n_samples=n_samples, confidence_level=self.confidence_level
-        )
 
     def _search(self, rows: Rows) -> Search:
         d, n = rows.n_features, min(len(rows), rows.total)
