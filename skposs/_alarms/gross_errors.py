@@ -14,12 +14,12 @@ from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.weighted import weighted_quantile
 from skposs._mixture.e_step import moments_of
+from skposs._search.bulk import concentrate
 from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
 
 # The chance that a table of Gaussian rows loses any.
 FALSE_ERROR_RATE = 0.01
-CONCENTRATION_STEPS = 5
 MOST_GROWTH_STEPS = 20
 # A row starts as noise if its neighbours lie this many times farther off than is typical.
 ISOLATION = 3.0
@@ -32,13 +32,9 @@ def gaussian_error_test(rows: Rows) -> Callable[[Block], Array]:
     """Return the test against one Gaussian, grown from the most concentrated half of the rows."""
     size = max(SEARCH_ROWS[0], 10 * rows.n_features)
     sample = rows.sample(size, np.random.default_rng(0))
-    block, counts = sample.block, sample.counts
     diagonal = too_few_rows(min(len(sample), sample.total) / 2, sample.n_features)
-    distances = np.square(block.Z).sum(axis=0)  # from the medians, in robust spreads
-    for _ in range(CONCENTRATION_STEPS):
-        clean = distances <= weighted_quantile(distances, counts, 0.5 + 1 / max(sample.total, 2))
-        if not diagonal:
-            distances = _estimate(block, clean[None], diagonal).mixture.distances(block)[0]
+    majority = 0.5 + 1 / max(sample.total, 2)
+    clean = concentrate(sample.block.Z, sample.counts, majority)[0]
     return _grown_test(rows, sample, np.ones((1, len(sample))), clean, diagonal)
 
 

@@ -40,9 +40,20 @@ def bic(log_likelihood: Array | float, n_parameters: Array | float, n_rows: floa
     return n_parameters * np.log(n_rows) - 2 * log_likelihood
 
 
-def run_em(rows: Rows, start: Moments, structure: Structure, *, max_iter: int, tol: float) -> Fit:
-    """Alternate M- and E-steps until no member's mean log-likelihood moves by `tol`."""
-    moments, previous, n_iter = start, np.array(-np.inf), 0
+def run_em(
+    rows: Rows,
+    start: Moments,
+    structure: Structure,
+    *,
+    max_iter: int,
+    tol: float,
+    previous: Array | float = -np.inf,
+) -> Fit:
+    """Alternate M- and E-steps until no member's mean log-likelihood moves by `tol`.
+
+    `previous` is the log-likelihood that came with `start`, if an E-step on these rows gave it.
+    """
+    moments, n_iter = start, 0
     while True:
         mixture = structure(moments)
         moments, log_likelihood = expect(rows, mixture)
@@ -50,10 +61,15 @@ def run_em(rows: Rows, start: Moments, structure: Structure, *, max_iter: int, t
         previous, n_iter = log_likelihood, n_iter + 1
         if converged.all() or n_iter >= max_iter:
             return Fit(mixture, moments, log_likelihood, converged, n_iter, rows.total, structure)
+        del mixture  # on a wide table it is most of the memory
 
 
 def continue_em(rows: Rows, fit: Fit, *, max_iter: int, tol: float) -> Fit:
     """Go on from `fit`, on rows that may be more than it has seen."""
-    # Scaled counts keep the M-step's priors as weak as they will be on these rows.
-    start = replace(fit.moments, counts=fit.moments.counts * (rows.total / fit.n_rows))
-    return run_em(rows, start, fit.structure, max_iter=max_iter, tol=tol)
+    if rows.total == fit.n_rows:
+        start, previous = fit.moments, fit.log_likelihood
+    else:
+        # Scaled counts keep the M-step's priors as weak as they will be on these rows.
+        counts = fit.moments.counts * (rows.total / fit.n_rows)
+        start, previous = replace(fit.moments, counts=counts), np.array(-np.inf)
+    return run_em(rows, start, fit.structure, max_iter=max_iter, tol=tol, previous=previous)

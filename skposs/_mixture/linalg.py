@@ -1,14 +1,17 @@
 """Small operations on stacks of matrices."""
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from skposs._typing import Array
 
-# Past this size a Python loop over LAPACK's triangular inverse beats NumPy's batched general one.
-LOOPED_INVERSE = 8
-# Past this size halving wins: matrix products run several times faster than either.
-HALVED_INVERSE = 40
+# NumPy's batched routines ignore the triangle, and beat a loop over LAPACK's only on many
+# matrices up to this size.
+TINY = 8
+# Added to a diagonal, in proportion, so that rounding cannot break a factorisation.
+JITTER = 1e-12
+# Keeps an empty component, or one on identical rows, positive definite.
+SMALLEST_VARIANCE = 1e-24
 
 
 def transposed(matrices: Array) -> Array:
@@ -26,25 +29,26 @@ def average(shares: Array, matrices: Array) -> Array:
     return np.einsum("...k,...kij->...ij", shares, matrices)
 
 
+def jittered(covariances: Array) -> Array:
+    """Raise each diagonal, in place, by just enough to be factored in spite of rounding."""
+    variances = diagonals(covariances)
+    variances *= 1 + JITTER
+    variances += SMALLEST_VARIANCE
+    return covariances
+
+
 def whitening(covariances: Array) -> Array:
     """Return the lower-triangular W with W @ covariance @ W.T = I, for each covariance."""
     d = covariances.shape[-1]
-    if d > HALVED_INVERSE:
-        out, top, rest = np.zeros(covariances.shape), slice(d // 2), slice(d // 2, d)
-        out[..., top, top] = first = whitening(covariances[..., top, top])
-        link = covariances[..., rest, top] @ transposed(first)
-        out[..., rest, rest] = second = whitening(
-            covariances[..., rest, rest] - link @ transposed(link)
-        )
-        out[..., rest, top] = -(second @ link) @ first
-        return out
-    factors = np.linalg.cholesky(covariances)
-    if d <= LOOPED_INVERSE:
-        return np.linalg.inv(factors)
-    factors = np.ascontiguousarray(factors)
-    for factor in factors.reshape(-1, d, d):
-        factor[...] = dtrtri(factor.T, overwrite_c=True)[0].T
-    return factors
+    if d <= TINY and covariances.size >= 2 * TINY * d * d:
+        return np.linalg.inv(np.linalg.cholesky(covariances))
+    whiteners = np.array(covariances, dtype=float, order="C")
+    for matrix in whiteners.reshape(-1, d, d):
+        factor, failed = dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("A covariance is not positive definite.")
+        dtrtri(factor, overwrite_c=True)
+    return whiteners
 
 
 def inverse(covariances: Array) -> Array:

@@ -1,11 +1,25 @@
-"""The M-step: from moments to the mixture of a given structure."""
+"""The M-step: from moments to the mixture of a given structure.
+
+The clusters' covariances go through up to four steps, in this order: tied or made diagonal,
+regularised, pooled, projected. Which of them a structure needs is planned once, in `_plan`.
+"""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from skposs._mixture.e_step import Moments
-from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
+from skposs._mixture.linalg import (
+    SMALLEST_VARIANCE,
+    average,
+    diagonals,
+    inverse,
+    jittered,
+    transposed,
+    whitening,
+)
 from skposs._mixture.model import Mixture
 from skposs._mixture.noise import (
     NOISE_DOF,
@@ -19,9 +33,39 @@ from skposs._typing import Array
 
 # Stands for a Gaussian cluster beside Student noise.
 GAUSSIAN_DOF = 1e6
-# Keeps an empty component, or one on identical rows, positive definite.
-SMALLEST_VARIANCE = 1e-24
+# Added to every count, so that an empty component still has a share and a logarithm.
+EMPTY = 1e-12
 NO_COUNTS = np.empty(0)
+
+
+class _Plan(NamedTuple):
+    """What a structure means for a given number of clusters and of relevant columns."""
+
+    tied: bool  # one covariance serves all clusters
+    diagonal: bool  # in the subspace if `projected`, and else in the columns
+    projected: bool  # the subspace constrains the clusters
+    size: int  # of the subspace
+
+
+@cache
+def _plan(
+    covariance_type: str, n_directions: int | None, uncorrelated: bool, n_clusters: int, d: int
+) -> _Plan:
+    tied, diagonal = covariance_type == "tied" or n_clusters == 1, covariance_type == "diag"
+    size = min(n_directions or d, d)
+    # Tied clusters differ in their means alone, which span n_clusters - 1 directions anyway.
+    binds = diagonal or uncorrelated or size < (min(d, n_clusters - 1) if tied else d)
+    return _Plan(tied, diagonal, n_directions is not None and n_clusters > 1 and binds, size)
+
+
+class _Clusters(NamedTuple):
+    """The clusters' new parameters, and the summaries that the noise is measured against."""
+
+    center: Array  # (..., 1, d): their overall mean
+    means: Array  # (..., q, d)
+    covariances: Array  # (..., q, d, d), or (..., 1, d, d) if tied
+    within: Array  # (..., d, d): a typical cluster's covariance
+    total: Array  # (..., d, d): that of all their rows together
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +89,15 @@ class Structure:
     rough: bool = False  # sweep in single precision
 
     def __call__(self, moments: Moments) -> Mixture:
-        counts = moments.counts + 1e-12
+        counts = moments.counts + EMPTY
         q = counts.shape[-1] - self.n_noise
-        center, offsets, covariances, within, total = self._clusters(moments, q)
-        means = center + offsets
+        clusters = self._clusters(moments, counts[..., :q])
+        means, covariances = clusters.means, clusters.covariances
         if self.n_noise:
-            noise_means, noise = self._noise(moments, q, center, within, total)
-            means = np.concatenate([means, noise_means], axis=-2)
-            covariances = np.concatenate([covariances, noise], axis=-3)
-        # Rounding must not break the factorisation.
-        diagonals(covariances)[...] += 1e-12 * diagonals(covariances) + SMALLEST_VARIANCE
-        whiteners = whitening(covariances)
+            # A clump has its own mean; the background sits at the clusters' center.
+            means = np.concatenate([means, moments.means[..., q:-1, :], clusters.center], axis=-2)
+            covariances = np.concatenate([covariances, *self._noise(moments, clusters)], axis=-3)
+        whiteners = whitening(jittered(covariances))
         if covariances.shape[-3] < counts.shape[-1]:  # the tied covariance was factored once
             copies = np.maximum(np.arange(counts.shape[-1]) - q + 1, 0)
             covariances, whiteners = covariances.take(copies, -3), whiteners.take(copies, -3)
@@ -95,51 +137,43 @@ class Structure:
         """Count the columns in which clusters may differ."""
         return n_features if self.relevant is None else int(self.relevant.sum())
 
-    def _clusters(self, moments: Moments, q: int) -> tuple[Array, Array, Array, Array, Array]:
-        """Return the center, the clusters' offsets and covariances, and two summaries of them."""
-        counts = moments.counts[..., :q] + 1e-12
+    def _clusters(self, moments: Moments, counts: Array) -> _Clusters:
+        q, n_features = counts.shape[-1], moments.means.shape[-1]
+        d = self.n_relevant(n_features)
+        plan = _plan(self.covariance_type, self.n_directions, self.uncorrelated, q, d)
         shares = counts / counts.sum(axis=-1, keepdims=True)
         center = shares[..., None, :] @ moments.means[..., :q, :]
         offsets = moments.means[..., :q, :] - center
         covariances = moments.covariances[..., :q, :, :]
-        tied = self.covariance_type == "tied" or q == 1
-        if tied:
+
+        if plan.tied:
             covariances = average(shares, covariances)[..., None, :, :]
-        own_shares = np.ones_like(shares[..., :1]) if tied else shares
         if self.relevant is not None:
             offsets, covariances = _share_columns(self.relevant, shares, offsets, covariances)
-        d = self.n_relevant(offsets.shape[-1])
-        size = min(self.n_directions or d, d)
-        diagonal = self.covariance_type == "diag"
-        projected = self.n_directions is not None and q > 1
-        projected &= diagonal or self.uncorrelated or size < (min(d, q - 1) if tied else d)
-        if diagonal and not projected:
-            covariances = diagonals(covariances)[..., None] * np.eye(offsets.shape[-1])
-        covariances = self._regularize(own_shares, covariances)
-        within = average(own_shares, covariances)
+        if plan.diagonal and not plan.projected:
+            covariances = covariances * np.eye(n_features)
+        covariances = self._regularized(shares, covariances)
+        within = covariances[..., 0, :, :] if plan.tied else average(shares, covariances)
         total = within + transposed(offsets * shares[..., None]) @ offsets
-        if not tied and (self.pooling or projected):
+
+        if not plan.tied and (self.pooling or plan.projected):
             # The harmonic mean, unlike the pooled covariance, does not inflate a tight cluster.
             steadied = _blend(covariances, within, counts, (self.pooling or 1) * (d + 2))
             within = inverse(average(shares, inverse(steadied)))
-            covariances = _blend(covariances, within, counts, self.pooling * (size + 2))
-        if projected:
+            covariances = _blend(covariances, within, counts, self.pooling * (plan.size + 2))
+        if plan.projected:
             offsets, covariances = project(
-                offsets,
-                covariances,
-                within,
-                total,
-                size,
-                diagonal=diagonal,
-                uncorrelated=self.uncorrelated,
+                offsets, covariances, within, total, plan.size, plan.diagonal, self.uncorrelated
             )
-        return center, offsets, covariances, within, total
+        return _Clusters(center, center + offsets, covariances, within, total)
 
-    def _regularize(self, shares: Array, covariances: Array) -> Array:
-        pooled = shares[..., None, :] @ diagonals(covariances)
+    def _regularized(self, shares: Array, covariances: Array) -> Array:
+        """Return new covariances, shrunk towards the clusters' mean variances and with a ridge."""
+        variances = diagonals(covariances)
+        pooled = variances if variances.shape[-2] == 1 else shares[..., None, :] @ variances
         # A ridge that shrank with the clusters would pay EM to split them wherever it is all the
         # variance there is. So it follows them only if they are far tighter than the column.
-        unit = np.clip(1.0, pooled, 100 * pooled) + 1e-3 * diagonals(covariances)
+        unit = np.minimum(np.maximum(pooled, 1.0), 100 * pooled) + 1e-3 * variances
         extra = self.ridge * unit + SMALLEST_VARIANCE
         if self.shrinkage:
             # The median's part gives a column that barely varies a sensible variance.
@@ -148,20 +182,19 @@ class Structure:
         diagonals(covariances)[...] += extra
         return covariances
 
-    def _noise(
-        self, moments: Moments, q: int, center: Array, within: Array, total: Array
-    ) -> tuple[Array, Array]:
-        offset = moments.means[..., -1:, :] - center
+    def _noise(self, moments: Moments, clusters: _Clusters) -> list[Array]:
+        """Return the scales of the clumps (..., c, d, d), if any, and of the background."""
+        offset = moments.means[..., -1:, :] - clusters.center
         scatter = moments.covariances[..., -1, :, :] + transposed(offset) * offset
-        total = total.copy()
+        total = clusters.total.copy()
         diagonals(total)[...] += self.remoteness + 1e-10 * diagonals(total)
-        covariances = background_covariance(moments.counts[..., -1], scatter, total, self.relevant)
-        covariances = covariances[..., None, :, :]
+        background = background_covariance(moments.counts[..., -1], scatter, total, self.relevant)
+        scales = [background[..., None, :, :]]
         if self.n_noise > 1:
-            scatters = moments.covariances[..., q:-1, :, :]
-            clumps = clump_covariances(moments.counts[..., q:-1], scatters, within)
-            covariances = np.concatenate([clumps, covariances], axis=-3)
-        return np.concatenate([moments.means[..., q:-1, :], center], axis=-2), covariances
+            clumps = slice(-self.n_noise, -1)
+            counts, scatters = moments.counts[..., clumps], moments.covariances[..., clumps, :, :]
+            scales.insert(0, clump_covariances(counts, scatters, clusters.within))
+        return scales
 
     def _weights(self, counts: Array) -> Array:
         weights = counts / counts.sum(axis=-1, keepdims=True)
@@ -195,6 +228,7 @@ class Structure:
 
 
 def _blend(covariances: Array, target: Array, counts: Array, made_up_rows: float) -> Array:
+    """Return the covariances as if each had also seen `made_up_rows` rows with `target`."""
     own = (counts / (counts + made_up_rows))[..., None, None]
     return own * covariances + (1 - own) * target[..., None, :, :]
 

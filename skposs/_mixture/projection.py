@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skposs._mixture.linalg import average, diagonals, inverse, transposed, whitening
+from skposs._mixture.linalg import average, diagonals, inverse, jittered, transposed, whitening
 from skposs._mixture.model import Mixture
 from skposs._typing import Array
 
@@ -25,7 +25,6 @@ def project(
     within: Array,
     total: Array,
     size: int,
-    *,
     diagonal: bool,
     uncorrelated: bool,
 ) -> tuple[Array, Array]:
@@ -62,10 +61,8 @@ def summarize(mixture: Mixture) -> tuple[Array, Array, Array]:
     center = shares @ clusters.means
     offsets = clusters.means - center
     total = average(shares, clusters.covariances) + (offsets.T * shares) @ offsets
-    diagonals(total)[...] *= 1 + 1e-12
     precision = average(shares, transposed(whiteners) @ whiteners)
-    diagonals(precision)[...] *= 1 + 1e-12
-    return center, inverse(precision), total
+    return center, inverse(jittered(precision)), jittered(total)
 
 
 def separating_directions(mixture: Mixture, size: int) -> tuple[Array, Array]:

@@ -8,8 +8,46 @@ from skposs._mixture.linalg import diagonals, whitening
 from skposs._typing import Array
 
 # The share of rows assumed to be clean, and the chance that a Gaussian row is rejected.
-CORE_SHARE = 0.75
+COVERAGE = 0.75
 REJECTION_RATE = 1e-3
+# Refits in each stage; the rows seldom change after as many.
+STEPS = 3
+# A covariance needs more rows than this for each column.
+ROWS_PER_COLUMN = 1.5
+# Without one, the bulk reaches this many times as far, squared, as its concentrated rows.
+FAR = 3.0
+
+
+def concentrate(Z: Array, weights: Array, coverage: float) -> tuple[Array, Array]:
+    """Mark the most concentrated `coverage` of the rows Z (d, n); return distances from them too.
+
+    These are the concentration steps of Rousseeuw and Van Driessen (1999): fit the rows that lie
+    nearest, and measure again. They start from the columns' medians, and with too few rows for a
+    covariance they stay there. Distances are squared.
+    """
+    distances = np.square(Z - weighted_quantile(Z, weights, 0.5)[:, None]).sum(axis=0)
+    if not _has_covariance(Z, weights, coverage):
+        return _nearest(distances, weights, coverage), distances
+    for _ in range(2 * STEPS):
+        core = _nearest(distances, weights, coverage)
+        distances = _distances(Z, weights * core)
+    return core, distances
+
+
+def find_bulk(Z: Array, weights: Array, coverage: float = COVERAGE) -> tuple[Array, Array]:
+    """Mark the concentrated rows of Z (d, n) and all that a Gaussian like them might give.
+
+    Also return every row's squared distance from the marked ones.
+    """
+    core, distances = concentrate(Z, weights, coverage)
+    if not _has_covariance(Z, weights, coverage):
+        return distances <= FAR * distances[core].max(), distances
+    bulk, cutoff = core, chdtri(len(Z), REJECTION_RATE) / chdtri(len(Z), 0.5)
+    for _ in range(STEPS):
+        typical = weighted_quantile(distances[bulk], weights[bulk], 0.5)
+        bulk = core | (distances <= cutoff * typical)
+        distances = _distances(Z, weights * bulk)
+    return bulk, distances
 
 
 def whiten(Z: Array, weights: Array) -> Array:
@@ -21,42 +59,13 @@ def whiten(Z: Array, weights: Array) -> Array:
     return whitening(covariance) @ Z
 
 
-def nested_inliers(Z: Array, weights: Array) -> list[Array]:
-    """Return the mask of the bulk's rows, then wider masks that readmit the nearest rejects.
-
-    The wider masks are there because a small or distant cluster looks like outliers from here.
-    """
-    distances = np.square(Z).sum(axis=0)
-    if np.count_nonzero(weights) <= 2 * len(Z):
-        # Too few rows for a covariance, so judge by the columns alone.
-        bulk = distances <= 3 * weighted_quantile(distances, weights, CORE_SHARE)
-    else:
-        bulk, distances = _concentrate(Z, weights, distances)
-    masks, rejected = [bulk], weights * ~bulk
-    for share in (0.5, 1.0) if rejected.any() else ():
-        masks.append(bulk | (distances <= weighted_quantile(distances, rejected, share)))
-    return [mask & (weights > 0) for mask in masks]
+def _has_covariance(Z: Array, weights: Array, coverage: float) -> bool:
+    return bool(coverage * np.count_nonzero(weights) > ROWS_PER_COLUMN * len(Z))
 
 
-def _concentrate(Z: Array, weights: Array, distances: Array) -> tuple[Array, Array]:
-    def measure(trust: Array) -> Array:
-        return np.square(whiten(Z, weights * trust)).sum(axis=0)
-
-    for _ in range(6):  # a Cauchy M-estimate
-        unit = weighted_quantile(distances, weights, 0.5) / len(Z) + 1e-12
-        distances = measure(1 / (distances + unit))
-    for _ in range(3):
-        core = distances <= weighted_quantile(distances, weights, CORE_SHARE) * (1 + 1e-9)
-        distances = measure(core)
-    bulk, cutoff = core, chdtri(len(Z), REJECTION_RATE) / chdtri(len(Z), 0.5)
-    for _ in range(3):
-        bulk = core | (distances <= cutoff * weighted_quantile(distances[bulk], weights[bulk], 0.5))
-        distances = measure(bulk)
-    return bulk, distances
+def _distances(Z: Array, weights: Array) -> Array:
+    return np.square(whiten(Z, weights)).sum(axis=0)
 
 
-def evenly_drawn(weights: Array, most: int) -> Array:
-    """Return at most `most` positions, each as often as its weight asks for."""
-    mass = np.cumsum(weights)
-    size = int(min(max(mass[-1], np.count_nonzero(weights)), most))
-    return np.searchsorted(mass, (np.arange(size) + 0.5) * (mass[-1] / size))
+def _nearest(distances: Array, weights: Array, share: float) -> Array:
+    return distances <= weighted_quantile(distances, weights, share) * (1 + 1e-9)

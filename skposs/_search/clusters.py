@@ -13,7 +13,7 @@ from skposs._search.family import Family
 from skposs._search.large import missed_group
 from skposs._search.noise_rules import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
 from skposs._search.screening import looks_uncorrelated, promising_columns, separating_columns
-from skposs._search.views import Views, distinct, undo_ties
+from skposs._search.views import Views, distinct, resampled, undo_ties
 from skposs._typing import Array
 
 # EM iterations for every start, for the best few, for every structure, and for the best few.
@@ -122,7 +122,7 @@ class Search:
         """Search again in the columns that show any sign of structure."""
         rows = self.rows
         inliers = self._views_of(None, np.ones(len(rows), bool)).masks[0]
-        relevant = promising_columns(self._untied, rows.counts, inliers)
+        relevant = promising_columns(resampled(self._untied, rows.counts * inliers, 2000, self.rng))
         # A small cluster is not among the inliers, so ask the clusters found so far as well.
         relevant |= separating_columns(best.moments, best.mixture.n_clusters)
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):

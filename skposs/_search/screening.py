@@ -6,10 +6,8 @@ from scipy.stats import rankdata
 
 from skposs._mixture.e_step import Moments
 from skposs._mixture.linalg import average
-from skposs._search.bulk import evenly_drawn
 from skposs._typing import Array
 
-SCREENED_ROWS = 2000
 # About the 0.5% point of the Cramér-von Mises statistic for a Gaussian with fitted parameters.
 NOT_GAUSSIAN = 0.2
 # The chance that an irrelevant column is kept for its correlations.
@@ -18,9 +16,8 @@ CORRELATION_LEVEL = 0.005
 PLAINLY_APART = 6.0
 
 
-def promising_columns(Z: Array, weights: Array, inliers: Array) -> Array:
-    """Mark the columns of Z (d, n) that are not Gaussian or that correlate with another."""
-    clean = Z[:, evenly_drawn(weights * inliers, SCREENED_ROWS)]
+def promising_columns(clean: Array) -> Array:
+    """Mark the columns of `clean` (d, n) that are not Gaussian or that correlate with another."""
     d, n = clean.shape
     uniform = ndtr(np.sort(_standardized(clean), axis=1))
     promising = np.square(uniform - (np.arange(n) + 0.5) / n).sum(axis=1) > NOT_GAUSSIAN

@@ -3,7 +3,9 @@
 import numpy as np
 
 from skposs._data.block import Block
-from skposs._search.bulk import evenly_drawn, nested_inliers, whiten
+from skposs._data.rows import draw_rows
+from skposs._data.weighted import weighted_quantile
+from skposs._search.bulk import find_bulk, whiten
 from skposs._search.kmeans import kmeans
 from skposs._search.pursuit import pursue
 from skposs._typing import Array
@@ -20,13 +22,13 @@ class Views:
 
     def __init__(self, Z: Array, weights: Array, rng: np.random.Generator, *, robust: bool):
         self.Z, self.weights, self.rng = Z, weights, rng
-        self.masks = nested_inliers(Z, weights) if robust else [weights > 0]
+        self.masks = _nested_inliers(Z, weights) if robust else [weights > 0]
         self.axes = [_principal_axes(Z, weights * mask) for mask in self.masks]
         self.pursued: list[Array] = []
         bulk = weights * self.masks[0]
         if 1 < len(Z) < np.count_nonzero(bulk) / 2:
             self.white = whiten(Z, bulk)
-            sample = self.white[:, evenly_drawn(bulk, PURSUED_ROWS)]
+            sample = resampled(self.white, bulk, PURSUED_ROWS, rng)
             self.pursued = pursue(sample, MOST_DIRECTIONS, rng)
 
     def partitions(self, n_clusters: int) -> Array:
@@ -84,3 +86,23 @@ def _principal_axes(Z: Array, weights: Array) -> tuple[Array, Array]:
     Z /= np.sqrt(np.square(Z) @ shares[:, None]) + 1e-6
     axes, spreads, _ = np.linalg.svd(Z * np.sqrt(shares), full_matrices=False)
     return axes.T @ Z, spreads + 1e-6
+
+
+def resampled(Z: Array, weights: Array, most: int, rng: np.random.Generator) -> Array:
+    """Return at most `most` of the rows Z (d, n), each about as often as its weight asks for."""
+    size = int(min(max(weights.sum(), np.count_nonzero(weights)), most))
+    index, counts = draw_rows(len(weights), weights * (size / weights.sum()), size, rng)
+    assert counts is not None
+    return Z.take(index.repeat(counts.round().astype(int)), axis=1)
+
+
+def _nested_inliers(Z: Array, weights: Array) -> list[Array]:
+    """Return the mask of the bulk's rows, then wider masks that readmit the nearest rejects.
+
+    The wider masks are there because a small or distant cluster looks like outliers from here.
+    """
+    bulk, distances = find_bulk(Z, weights)
+    masks, rejected = [bulk], weights * ~bulk
+    for share in (0.5, 1.0) if rejected.any() else ():
+        masks.append(bulk | (distances <= weighted_quantile(distances, rejected, share)))
+    return [mask & (weights > 0) for mask in masks]
