@@ -92,12 +92,12 @@ class MixtureEstimator(BaseEstimator):
         """Validate new rows and put them in the fitted working coordinates."""
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
-        weights = check_weights(sample_weight, X.shape[0], training=False)
+        weights = check_weights(sample_weight, X.shape[0])
         return rows_of(X)(X, self._columns, weights, n_jobs=self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:

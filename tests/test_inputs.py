@@ -2,14 +2,19 @@ import subprocess
 import sys
 import warnings
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skposs import (
     PossibilisticGaussian,
@@ -18,6 +23,10 @@ from skposs import (
     RobustProjectedGMMClassifier,
     plot,
 )
+from skposs._data.frames import column_position, framed_like
+from skposs._data.threads import single_threaded_blas
+from skposs._data.training import training_rows
+from skposs._data.validation import check_table, check_weights, feature_names
 
 NAMES = ["flow", "heat", "load"]
 
@@ -32,8 +41,28 @@ NAMES = ["flow", "heat", "load"]
             {"flow": "Float64", "heat": "Int64", "load": "category"}
         ),
         lambda X: pl.DataFrame(X, schema=NAMES, orient="row").cast({"heat": pl.Int32}),
+        lambda X: pl.LazyFrame(X, schema=NAMES, orient="row"),
+        lambda X: pa.table(dict(zip(NAMES, X.T, strict=True))),
+        lambda X: xr.DataArray(X, {"sensor": NAMES}, ("time", "sensor")),
+        lambda X: xr.DataArray(X, {"sensor": NAMES}, ("time", "sensor")).chunk(time=50),
+        lambda X: xr.Dataset({name: ("time", X[:, j]) for j, name in enumerate(NAMES)}),
+        lambda X: dd.from_pandas(pd.DataFrame(X, columns=NAMES).astype({"heat": "Int64"}), 3),
+        sparse.csr_array,
     ],
-    ids=["list", "int16", "float32 far from zero", "pandas", "polars"],
+    ids=[
+        "list",
+        "int16",
+        "float32 far from zero",
+        "pandas",
+        "polars",
+        "lazy polars",
+        "arrow",
+        "xarray",
+        "lazy xarray",
+        "dataset",
+        "dask frame",
+        "sparse",
+    ],
 )
 def test_containers_and_types_give_the_same_answers(
     estimator, groups, answers, assert_same, convert
@@ -77,7 +106,17 @@ def test_redundant_columns_change_nothing_until_broken(
         (lambda X: X.assign(day=pd.Timestamp("2020-01-01")), "not numbers in column 'day'"),
         (lambda X: pl.DataFrame({**X.to_dict("list"), "site": ["a"] * 120}), "column 'site'"),
         (lambda X: X.assign(heat=np.inf), "infinity in column 'heat'"),
-        (lambda X: sparse.csr_array(X.to_numpy()), "toarray"),
+        (lambda X: X.assign(wait=pd.Timedelta("1h")), "not numbers in column 'wait'"),
+        (lambda X: pl.DataFrame(X).with_columns(day=pl.date(2020, 1, 1)), "column 'day'"),
+        (lambda X: pl.DataFrame(X).with_columns(at=pl.time(9, 30)), "column 'at'"),
+        (lambda X: pa.table(X.assign(day=pd.Timestamp("2020-01-01"))), "column 'day'"),
+        (lambda X: dd.from_pandas(X.assign(site="north"), 2), "not numbers in column 'site'"),
+        (lambda X: dd.from_pandas(X, 2).query("flow > 99"), "0 samples"),
+        (lambda X: (lazy := da.from_array(X.to_numpy()))[lazy[:, 0] > 99], "0 samples"),
+        (lambda X: X[["flow", "heat", "flow"]], r"duplicate column names: \['flow'\]"),
+        (lambda X: X.assign(heat=np.nan), "empty in column 'heat'"),
+        (lambda X: X.assign(heat=np.inf).set_axis([7, 5, 1], axis=1), "infinity in column 5"),
+        (lambda X: sparse.csr_array((10**6, 1000)), "limit is 100,000,000 cells"),
         (lambda X: X * 0 + 3, "All training rows are equal"),
     ],
 )
@@ -94,7 +133,6 @@ def test_bad_table_is_named_and_the_earlier_fit_survives(estimator, groups, spoi
     ("weights", "message"),
     [
         (np.zeros(120), "weight is zero"),
-        (np.full(120, 1 / 120), "counts of rows"),
         (np.r_[-1, np.ones(119)], "negative"),
         (np.r_[np.nan, np.ones(119)], "sample_weight contains NaN"),
         (np.ones(7), r"expected \(120,\)"),
@@ -108,11 +146,93 @@ def test_bad_weights_leave_the_estimator_unfitted(estimator, groups, weights, me
         estimator.predict(X)
 
 
-def test_reordered_columns_are_refused(estimator, groups):
+@pytest.mark.parametrize("names", [NAMES, [2, 0, 1], [0, 1, 2], [2019, 2020, 2021]])
+@pytest.mark.parametrize("kind", [pd.DataFrame, lambda frame: dd.from_pandas(frame, 2)])
+def test_names_are_kept_and_reordered_columns_are_refused(estimator, groups, names, kind):
     X, y = groups()
-    frame = pd.DataFrame(X, columns=NAMES)
+    frame = pd.DataFrame(X, columns=names)
+    assert list(feature_names(estimator.fit(kind(frame), y))) == names
     with pytest.raises(ValueError, match="same order"):
-        estimator.fit(frame, y).predict(frame[NAMES[::-1]])
+        estimator.predict(kind(frame[names[::-1]]))
+    assert list(feature_names(estimator.fit(X, y))) == [0, 1, 2]
+
+
+def test_an_integer_is_a_name_before_it_is_a_position():
+    assert [column_position([1, 0, 7], feature) for feature in (1, 0, 7, 2, -1)] == [0, 1, 2, 2, 2]
+    with pytest.raises(ValueError, match=r"one of \[1, 0, 7\]"):
+        column_position([1, 0, 7], 5)
+
+
+def test_outputs_get_the_labels_of_their_frame():
+    frame = pd.DataFrame(np.arange(12.0).reshape(6, 2), list("uvwxyz"), ["a", "b"])
+    pd.testing.assert_frame_equal(framed_like(frame, frame.to_numpy()), frame)
+    for other in (pl.DataFrame(frame), pa.Table.from_pandas(frame, preserve_index=False)):
+        assert framed_like(other, frame.to_numpy()).equals(other)
+    lazy = dd.from_pandas(frame, 3).query("a < 3 or a > 7")  # the middle partition is empty
+    values = da.from_array(lazy.compute().to_numpy(), chunks=2)
+    pd.testing.assert_frame_equal(framed_like(lazy, values).compute(), lazy.compute())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: np.ma.masked_equal(np.nan_to_num(X, nan=-999).astype(int), -999),
+        lambda X: da.ma.masked_equal(da.from_array(np.nan_to_num(X, nan=-999), 2), -999),
+        lambda X: np.where(np.isnan(X), None, X).tolist(),
+        lambda X: pd.DataFrame(X).convert_dtypes().to_numpy(),
+        lambda X: pd.DataFrame(X).astype({0: "boolean", 1: "category"}),
+        lambda X: pd.DataFrame(X).convert_dtypes(dtype_backend="pyarrow"),
+        lambda X: pl.DataFrame(X, nan_to_null=True).cast({"column_0": pl.Boolean}),
+        lambda X: pa.Table.from_pandas(pd.DataFrame(X).astype("Int64")),
+        lambda X: dd.from_pandas(pd.DataFrame(X).convert_dtypes(), 2),
+    ],
+)
+def test_every_kind_of_empty_cell_is_nan(convert):
+    X = np.array([[1, np.nan], [0, 5], [np.nan, 6]])
+    assert_array_equal(np.asarray(check_table(PossibilisticGaussian(), convert(X), reset=True)), X)
+
+
+def test_whole_weights_are_counts_and_others_stand_for_effective_rows():
+    assert_array_equal(check_weights([0, 0.1 * 30, 2], 3), [0, 3, 2])
+    assert_array_equal(check_weights(np.full(3, 1 / 3), 3), 1)
+    for unit in (1e-200, 0.1, 1000.5):
+        assert_allclose(check_weights(np.array([1, 1, 2]) * unit, 3), np.array([1, 1, 2]) * 4 / 6)
+
+
+@pytest.mark.parametrize("count", [1e15, 1e300])
+def test_enormous_counts_give_finite_answers(estimator, groups, answers, count):
+    X, y = groups()
+    for name, values in answers(estimator.fit(X, y, sample_weight=count), X).items():
+        assert np.isfinite(values).all(), name
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e160])
+def test_columns_whose_squares_leave_the_floats(estimator, groups, answers, assert_same, size):
+    X, y = groups()
+    expected, other = answers(estimator.fit(X, y), X), X * [size, 1, 1]
+    limits = estimator.intervals()[0] if hasattr(estimator, "intervals") else None
+    assert_same(answers(estimator.fit(other, y), other), expected, 1e-5, skip=["score_samples"])
+    if limits:
+        assert_allclose(np.divide(estimator.intervals()[0], size), limits, rtol=1e-5)
+
+
+@pytest.mark.parametrize("n", [200, 30_000])
+def test_a_slight_variation_on_a_large_offset_is_no_constant(n):
+    X = np.c_[np.random.default_rng(0).standard_normal(n), np.full((n, 2), 1.7e9)]
+    X[[5, 77], 1] += 1
+    assert training_rows(X, None).columns.kept.tolist() == [0, 1]
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        first, second = single_threaded_blas(), single_threaded_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == {2}
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from skposs._typing import Array
 FARTHEST = 1e30
 # A column that others predict less closely than this, in its own spreads, carries information.
 LOOSEST_RELATION = 1e-4
+# Values this close, for their size, are one value: 0.1 + 0.2 and 0.3.
+ROUNDING = 8 * np.finfo(float).eps
 
 
 @saved_as("columns")
@@ -80,7 +82,11 @@ class Columns:
         if holes.any():
             # A term too slight to solve for may still be a hundred spreads from 0.
             slack += np.where(self._terms @ holes, np.inf, 100 * np.abs(self.loadings) @ holes)
-        return np.where(error > slack, error, 0.0)
+        broken = error > slack
+        constant = ~self.loadings.any(axis=1)  # it has no spread to judge an error by
+        where = self.redundant[constant]
+        broken[constant] = differs(X[:, where].T, self.center[where, None])
+        return np.where(broken, np.maximum(error, np.finfo(float).eps), 0.0)
 
     def unchecked(self, X: Array) -> Array:
         """Return (p - d, m): whether a row has an empty cell among the terms of a relation."""
@@ -130,7 +136,17 @@ class Columns:
 
     def user_covariances(self, covariances: Array) -> Array:
         """Map covariances (..., d, d) to the user's columns and units (..., p, p)."""
-        return self._to_user[:, 1:] @ covariances @ self._to_user[:, 1:].T
+        loadings = self._to_user[:, 1:] / self.scale[:, None]
+        with np.errstate(over="ignore"):  # the square of 1e160 is infinite; `user_stds` is not
+            return loadings @ covariances @ loadings.T * self.scale[:, None] * self.scale
+
+    def user_stds(self, covariances: Array) -> Array:
+        """Return the user's columns' standard deviations (..., p), which are right in any units."""
+        variances = np.empty((*covariances.shape[:-2], len(self.center)))
+        variances[..., self.kept] = np.einsum("...ii->...i", covariances)
+        loadings = self.loadings[:, 1:]
+        variances[..., self.redundant] = (loadings @ covariances * loadings).sum(axis=-1)
+        return np.sqrt(np.maximum(variances, 0)) * self.scale
 
     def user_directions(self, directions: Array) -> Array:
         """Map linear forms (k, d) to ones (k, p) that act on the user's columns."""
@@ -146,6 +162,16 @@ class Columns:
         return out.clip(-FARTHEST, FARTHEST, out=out)
 
 
+def differs(cells: Array, value: Array | float) -> Array:
+    """Mark the cells that hold neither `value`, in double or single precision, nor nothing."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+        apart = np.abs(cells - value) > ROUNDING * np.abs(value)
+        # A whole number is what it says; any other may be the single form of the cell's value.
+        rounded = (cells.astype(np.float32) == value) & (value != np.round(value))
+    return apart & (cells != single) & ~rounded
+
+
 def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     """Choose working coordinates for the rows X (n, p).
 
@@ -157,7 +183,7 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     deviations = np.abs(values - center[:, None])
     # The 75% deviation ignores outliers yet survives a column that is half zeros.
     scale = weighted_quantile(deviations, weights, 0.75)
-    noise = 8 * np.finfo(float).eps * np.abs(center)  # 0.1 + 0.2 and 0.3 are one value
+    noise = ROUNDING * np.abs(center)
     scale = np.where(scale > noise, scale, np.fmax.reduce(deviations, axis=1))
     constant = scale <= noise
     scale[constant] = np.where(center == 0, 1.0, np.abs(center))[constant]

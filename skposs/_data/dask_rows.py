@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,7 @@ FAN_IN = 16
 
 def is_dask(X: Table) -> bool:
     """Tell whether X is a Dask collection, without importing Dask."""
-    return hasattr(X, "__dask_graph__")
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
 
 
 def gathered(value: Any) -> Any:
@@ -28,13 +28,45 @@ def gathered(value: Any) -> Any:
     return value.compute() if is_dask(value) else value
 
 
-def as_row_chunks(X: Table, check: Callable[[Array], Array]) -> Table:
-    """Return a Dask array of whole rows with known chunk sizes, each passed through `check`."""
-    if hasattr(X, "to_dask_array"):
-        X = X.to_dask_array(lengths=True)
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()
-    return X.rechunk({1: -1}).map_blocks(check, dtype=X.dtype, meta=np.empty((0, 0), X.dtype))
+def header(X: Table) -> Table:
+    """Return a table in memory with the columns of a Dask array or frame, and no rows."""
+    if not hasattr(X, "columns"):
+        return np.empty((0, X.shape[1]))
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
+
+
+def as_row_chunks(X: Table, convert: Callable[[Table], Array]) -> Table:
+    """Return a Dask array of whole rows with known chunk sizes, each made by `convert`."""
+    from dask import array, delayed
+
+    if hasattr(X, "columns"):
+        sizes, parts = X.map_partitions(len).compute(), X.to_delayed()
+        chunks = [
+            array.from_delayed(delayed(convert)(part), (size, X.shape[1]), float)
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+        X = array.concatenate(chunks)
+    else:
+        if np.isnan(X.shape).any():
+            X = X.copy().compute_chunk_sizes()
+        dtype = X.dtype if X.dtype.kind == "f" else np.dtype(float)  # a masked integer is NaN
+        X = X.rechunk({1: -1}).map_blocks(convert, dtype=dtype, meta=np.empty((0, 0), dtype))
+    if not X.shape[0]:
+        raise ValueError(f"Found a table with 0 samples (shape={X.shape}); at least 1 is required.")
+    return X
+
+
+def frame_of_chunks(values: Table, names: Sequence[Any], like: Table = None) -> Table:
+    """Return a Dask array as a Dask frame, with the index of the Dask frame `like`."""
+    from dask.dataframe import from_dask_array
+
+    if like is None:
+        return from_dask_array(values, list(names))
+    if values.numblocks[0] != like.npartitions:  # the empty ones were skipped
+        values = values.rechunk({0: tuple(like.map_partitions(len).compute())})
+    return from_dask_array(values, list(names), like.index)
 
 
 class DaskRows(Rows):

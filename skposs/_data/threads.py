@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
@@ -12,12 +13,37 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
+
+class _BlasLimit:
+    """One limit for all threads: set by the first to enter and lifted by the last to leave.
+
+    The limit is the whole process's. If each thread put back what it found, the last would put
+    back another's limit.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
 _controller = cache(ThreadpoolController)
+_blas_limit = _BlasLimit()
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
     """Hold BLAS to one thread."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _blas_limit
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -10,9 +10,9 @@ import numpy as np
 from skposs._data.block import Block
 from skposs._data.columns import Columns, find_columns
 from skposs._data.dask_rows import rows_of
+from skposs._data.frames import listed
 from skposs._data.rows import Rows, Sums, draw_rows, has_empty_cells
 from skposs._data.ties import find_ties
-from skposs._data.validation import listed
 from skposs._typing import Array, Table
 
 # Up to here rows are sorted and merged, so that neither their order nor the choice between a

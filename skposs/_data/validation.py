@@ -6,40 +6,38 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from skposs._data.dask_rows import as_row_chunks, gathered, is_dask
+from skposs._data.dask_rows import as_row_chunks, gathered, header, is_dask
+from skposs._data.frames import as_numbers, column_names, listed, refuse_repeats, unwrapped
 from skposs._typing import Array, Table
 
 MAX_FEATURES = 2000
 MAX_COMPONENTS = 200
 # Components times features squared: one set of covariances then takes 160 MB.
 MAX_COVARIANCE_VALUES = 20_000_000
+# Counts are scaled down to this sum, past which one row more or less is lost in rounding.
+MAX_COUNT = 1e12
 
 
-def check_table(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
+def check_table(estimator: Any, X: Table, *, reset: bool) -> Table:
     """Return X as a real array, or Dask array, with NaN in empty cells; copy only if need be."""
-    shape: Sequence[int] = getattr(X, "shape", ())
+    X = unwrapped(X)
+    names, shape = column_names(X), list(getattr(X, "shape", ()))
     if reset and len(shape) == 2:
         check_size(shape[1])
-    if np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if is_dask(X):
-        if X.ndim != 2 or 0 in shape:
-            raise ValueError(f"Expected a 2D table with rows and columns, got shape {shape}.")
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return as_row_chunks(X, partial(_check_values, names=feature_names(estimator)))
-    try:
-        array = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
-        if array.dtype.kind == "O":  # a list that holds None, or a frame of mixed types
-            array = array.astype(float)
-    except (TypeError, ValueError):
-        _refuse_text_columns(X)
-        raise
+        refuse_repeats(names or ())
+        if X.ndim != 2 or not shape[1]:
+            raise ValueError(f"Expected a 2D table with rows and columns, got shape {X.shape}.")
+        _check_columns(estimator, header(X), names, reset)
+        return as_row_chunks(X, partial(_finite_numbers, names=feature_names(estimator)))
+    array = as_numbers(X)
     check_size(array.shape[1])
-    return _check_values(array, feature_names(estimator))
+    _check_columns(estimator, array if names is None else X, names, reset)
+    _refuse_infinity(array, feature_names(estimator))
+    return array
 
 
 def check_size(n_features: int, n_components: int = 1) -> None:
@@ -71,7 +69,11 @@ def check_enough_rows(n_distinct: int, name: str, wanted: int) -> None:
 
 
 def check_weights(sample_weight: Any, n_rows: int, *, training: bool = True) -> Array | None:
-    """Return the weights as floats. They are counts: a weight of 3 equals three copies."""
+    """Return the number of rows that each row stands for.
+
+    Whole numbers are counts: a weight of 3 equals three copies. Other weights are relative, and
+    are scaled to sum to Kish's effective number of rows, sum(w)**2 / sum(w**2).
+    """
     if sample_weight is None:
         return None
     weights = gathered(sample_weight)
@@ -81,15 +83,14 @@ def check_weights(sample_weight: Any, n_rows: int, *, training: bool = True) -> 
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
     if weights.min() < 0:
-        raise ValueError("sample_weight has negative values. Weights are counts of rows.")
+        raise ValueError("sample_weight has negative values. A row can weigh nothing, but no less.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero, so no row is left.")
-    if training and weights.sum() <= 1 + 1e-9:
-        raise ValueError(
-            f"sample_weight sums to {weights.sum():.3g}, which is 1 sample at most. Weights are "
-            "counts of rows: scale them to sum to the number of rows observed."
-        )
-    return weights
+    whole, relative = weights.round(), weights / weights.max()
+    if (np.abs(weights - whole) > 1e-12 * whole).any():  # 0.1 * 30 is 3
+        return relative * (relative.sum() / (relative @ relative))
+    most = MAX_COUNT / relative.sum()
+    return whole if whole.max() <= most else relative * most
 
 
 def check_alpha(alpha: float) -> None:
@@ -103,46 +104,45 @@ def as_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
 
 
-def feature_names(estimator: BaseEstimator) -> Sequence[Any]:
-    """Return the fitted columns' names, or their positions if they had none."""
-    return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+def feature_names(estimator: Any) -> Sequence[Any]:
+    """Return the fitted columns' names, of whatever type, or their positions if they had none."""
+    names = getattr(estimator, "_column_names", None)
+    return names or getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
 
 
-def _check_values(X: Array, names: Sequence[Any]) -> Array:
-    if X.dtype.kind not in "fiub":
-        raise ValueError(f"X holds {X.dtype} values, not numbers. Convert them to numbers first.")
+def _check_columns(estimator: Any, X: Table, names: list[Any] | None, reset: bool) -> None:
+    """Record the number and the names of the columns, or compare them with those recorded."""
+    if not reset:
+        fitted = feature_names(estimator)
+        if list(fitted) == list(range(X.shape[1]) if names is None else names):
+            return
+        # scikit-learn compares only strings. A frame's default names say nothing but their order.
+        if names is not None and getattr(estimator, "_column_names", None):
+            unnamed = list(range(len(names))) in (names, fitted) and set(names) != set(fitted)
+            if not unnamed and not hasattr(estimator, "feature_names_in_"):
+                raise ValueError(
+                    f"X has the columns {names}, but fit had {fitted}. Pass the same columns in "
+                    "the same order."
+                )
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if reset:
+        estimator._column_names = names
+
+
+def _finite_numbers(chunk: Table, names: Sequence[Any]) -> Array:
+    chunk = as_numbers(chunk) if len(chunk) else np.empty(chunk.shape)
+    _refuse_infinity(chunk, names)
+    return chunk
+
+
+def _refuse_infinity(X: Array, names: Sequence[Any]) -> None:
+    if X.dtype.kind != "f" or not X.size:
+        return
     with np.errstate(over="ignore", invalid="ignore"):
-        if X.dtype.kind != "f" or np.isfinite(X.sum()):
-            return X
-    infinite = np.isinf(np.fmin.reduce(X, axis=None)) or np.isinf(np.fmax.reduce(X, axis=None))
-    if infinite:
+        if np.isfinite(X.sum()):
+            return
+    if np.isinf(np.fmin.reduce(X, axis=None)) or np.isinf(np.fmax.reduce(X, axis=None)):
         raise ValueError(
             f"X has infinity in {listed(names, np.isinf(X).any(axis=0))}. Replace it, by NaN if "
             "the value is unknown."
         )
-    return X
-
-
-def _refuse_text_columns(X: Table) -> None:
-    names = list(getattr(X, "columns", ()))
-    text = np.array([not _holds_numbers(X[name]) for name in names])
-    if text.any():
-        raise ValueError(
-            f"X has values that are not numbers in {listed(names, text)}. Drop or encode them, "
-            "for example with a ColumnTransformer in a Pipeline."
-        ) from None
-
-
-def _holds_numbers(column: Any) -> bool:
-    try:
-        values = check_array(column, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0)
-        values = values.astype(float) if values.dtype.kind == "O" else values
-    except (TypeError, ValueError):
-        return False
-    return values.dtype.kind in "fiub"
-
-
-def listed(names: Sequence[Any], marked: Any, most: int = 10) -> str:
-    shown = [repr(names[i]) for i in np.flatnonzero(marked)[:most]]
-    rest = f" and {marked.sum() - most} more" if marked.sum() > most else ""
-    return f"column{'s' * (len(shown) > 1)} {', '.join(shown)}{rest}"
