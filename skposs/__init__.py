@@ -1,7 +1,7 @@
 """Possibilistic and robust Gaussian mixtures for scikit-learn."""
 
 from skposs import datasets, distributions, metrics, plot
-from skposs._pipeline import predict_possibility, predict_set
+from skposs._pipeline import explain, predict_interval, predict_possibility, predict_set
 from skposs._possibilistic import PossibilisticGaussian, PossibilisticGMM
 from skposs._projected import RobustProjectedGMM, RobustProjectedGMMClassifier
 
@@ -12,8 +12,10 @@ __all__ = [
     "RobustProjectedGMMClassifier",
     "datasets",
     "distributions",
+    "explain",
     "metrics",
     "plot",
+    "predict_interval",
     "predict_possibility",
     "predict_set",
 ]

@@ -1,35 +1,36 @@
-"""Measures for alarms, sets and cluster probabilities, and scorers that work on pipelines."""
+"""Measures for alarms, sets, intervals and clusters, and scorers that work on pipelines."""
 
-from functools import partial
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_array, check_consistent_length
+from sklearn import get_config
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from skposs._data.labels import check_labels, is_unlabeled
-from skposs._data.validation import check_alpha
-from skposs._pipeline import predict_possibility, predict_set, unwrap
+from skposs._data.validation import check_alpha, check_weights
+from skposs._pipeline import predict_interval, predict_possibility, predict_set, unwrap
 from skposs._posteriors import match_clusters, posterior_distance
 from skposs._typing import Array, Table
 
 __all__ = [
+    "Scorer",
     "bayes_disagreement",
     "coverage",
     "coverage_scorer",
     "false_alarm_rate",
     "false_alarm_scorer",
+    "interval_coverage",
+    "interval_coverage_scorer",
+    "interval_score",
+    "interval_score_scorer",
     "posterior_error",
     "set_coverage",
     "set_size",
     "set_size_scorer",
 ]
-
-
-class Scorer(Protocol):
-    """What ``scoring=`` takes."""
-
-    def __call__(self, model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the score; higher is better."""
 
 
 def false_alarm_rate(possibility: Table, alpha: float = 0.1, *, sample_weight: Any = None) -> float:
@@ -42,7 +43,7 @@ def false_alarm_rate(possibility: Table, alpha: float = 0.1, *, sample_weight: A
     alpha : float in (0, 1), default=0.1
         The promised rate.
     sample_weight : array-like of shape (n_samples,), default=None
-        Counts.
+        Weights of the rows.
 
     Returns
     -------
@@ -56,13 +57,13 @@ def false_alarm_rate(possibility: Table, alpha: float = 0.1, *, sample_weight: A
     0.25
     """
     check_alpha(alpha)
-    possibility = check_array(possibility, ensure_2d=False, input_name="possibility")
-    if possibility.ndim != 1 or possibility.min() < 0 or possibility.max() > 1:
+    values = check_array(possibility, ensure_2d=False, input_name="possibility")
+    if values.ndim != 1 or values.dtype == bool or values.min() < 0 or values.max() > 1:
         raise ValueError(
-            "possibility must be one value in [0, 1] for each row, as a possibilistic "
+            "possibility must be one number in [0, 1] for each row, as a possibilistic "
             "estimator's predict_possibility returns. For a classifier, use set_coverage."
         )
-    return float(np.average(possibility < alpha, weights=sample_weight))
+    return _mean(values < alpha, sample_weight)
 
 
 def coverage(possibility: Table, alpha: float = 0.1, *, sample_weight: Any = None) -> float:
@@ -75,7 +76,7 @@ def coverage(possibility: Table, alpha: float = 0.1, *, sample_weight: Any = Non
     alpha : float in (0, 1), default=0.1
         The level of the cut.
     sample_weight : array-like of shape (n_samples,), default=None
-        Counts.
+        Weights of the rows.
 
     Returns
     -------
@@ -99,7 +100,7 @@ def set_coverage(
     classes : array-like of shape (n_classes,), default=None
         The model's ``classes_``; by default the sorted labels of `y_true`.
     sample_weight : array-like of shape (n_samples,), default=None
-        Counts.
+        Weights of the rows.
 
     Returns
     -------
@@ -112,16 +113,19 @@ def set_coverage(
     >>> set_coverage(["a", "b"], [[True, True], [True, False]])
     0.5
     """
-    sets = check_array(sets, dtype=bool, input_name="sets")
+    sets = _check_sets(sets)
     y_true = check_labels(y_true, len(sets))
+    if is_unlabeled(y_true, np.nan).any():
+        raise ValueError("y_true has empty cells. Leave out the rows that have no label.")
     classes = np.unique(y_true) if classes is None else np.asarray(classes)
     if len(classes) != sets.shape[1]:
         raise ValueError(
             f"sets has {sets.shape[1]} columns but there are {len(classes)} classes. "
             "Pass classes=model.classes_."
         )
-    covered = (sets & (y_true[:, None] == classes)).any(axis=1)
-    return float(np.average(covered, weights=sample_weight))
+    if isinstance(y_true[0], str) != isinstance(classes[0], str):
+        raise ValueError("Only one of y_true and classes is text. Give them the same type.")
+    return _mean((sets & (y_true[:, None] == classes)).any(axis=1), sample_weight)
 
 
 def set_size(sets: Table, *, sample_weight: Any = None) -> float:
@@ -132,15 +136,78 @@ def set_size(sets: Table, *, sample_weight: Any = None) -> float:
     sets : array-like of bool, of shape (n_samples, n_classes)
         The output of ``predict_set``.
     sample_weight : array-like of shape (n_samples,), default=None
-        Counts.
+        Weights of the rows.
 
     Returns
     -------
     float
         At equal coverage, smaller is better.
     """
-    sizes = check_array(sets, dtype=bool, input_name="sets").sum(axis=1)
-    return float(np.average(sizes, weights=sample_weight))
+    return _mean(_check_sets(sets).sum(axis=1), sample_weight)
+
+
+def interval_coverage(y_true: Any, intervals: Table, *, sample_weight: Any = None) -> float:
+    """Return the share of rows whose interval holds their true value, ends included.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True values.
+    intervals : array-like of shape (n_samples, 2)
+        The output of ``predict_interval``. An end may be infinite.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows.
+
+    Returns
+    -------
+    float
+        The coverage.
+
+    Examples
+    --------
+    >>> from skposs.metrics import interval_coverage
+    >>> interval_coverage([1, 5], [[0, 2], [0, 4]])
+    0.5
+    """
+    y, low, high = _check_intervals(y_true, intervals)
+    return _mean((low <= y) & (y <= high), sample_weight)
+
+
+def interval_score(
+    y_true: Any, intervals: Table, alpha: float = 0.1, *, sample_weight: Any = None
+) -> float:
+    """Return Winkler's score: the mean of the width plus ``2 / alpha`` times the miss.
+
+    The miss is the distance from the true value to its interval. In expectation the score is least
+    for the true ``alpha / 2`` and ``1 - alpha / 2`` quantiles, so a search can minimise it.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True values.
+    intervals : array-like of shape (n_samples, 2)
+        The output of ``predict_interval``. An infinite end gives an infinite score; judge
+        one-sided limits by ``sklearn.metrics.mean_pinball_loss``.
+    alpha : float in (0, 1), default=0.1
+        The level that the intervals were made for.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows.
+
+    Returns
+    -------
+    float
+        In the units of y; lower is better.
+
+    Examples
+    --------
+    >>> from skposs.metrics import interval_score
+    >>> interval_score([1, 5], [[0, 2], [0, 4]], alpha=0.1)
+    13.0
+    """
+    check_alpha(alpha)
+    y, low, high = _check_intervals(y_true, intervals)
+    miss = np.abs(y - y.clip(low, high))
+    return _mean(high - low + 2 / alpha * miss, sample_weight)
 
 
 def posterior_error(true_posterior: Table, posterior: Table) -> float:
@@ -194,6 +261,58 @@ def bayes_disagreement(true_posterior: Table, posterior: Table) -> float:
     return float(np.mean(partner[truth.argmax(axis=1)] != estimate.argmax(axis=1)))
 
 
+class Scorer:
+    """What ``scoring=`` takes, alone or in a dict. The ``*_scorer`` functions make one.
+
+    Call it as ``scorer(model, X, y, sample_weight=None)``; higher is better. Unlike a scorer from
+    ``make_scorer``, it reaches the methods that pipelines and searches do not forward.
+    """
+
+    def __init__(self, name: str, score: Callable[..., float], alpha: float, **options: Any):
+        check_alpha(alpha)
+        self._name, self._score, self._options = name, score, {"alpha": alpha, **options}
+        self._weight_request: bool | str | None = None
+
+    def __call__(self, model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the score of a fitted model on these rows."""
+        return self._score(model, X, y, sample_weight, **self._options)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+        return f"{self._name}({options})"
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether metadata routing should bring this scorer the weights.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            Whether to take them, or the name that they are passed under. With None, as at first,
+            passing weights is an error.
+
+        Returns
+        -------
+        self
+            The scorer.
+        """
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the request that scikit-learn's routers read."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # Without routing, scikit-learn asks this of every scorer in a dict.
+        return True
+
+
 def false_alarm_scorer(alpha: float = 0.1) -> Scorer:
     """Return a scorer of minus the false-alarm rate; every scored row counts as healthy.
 
@@ -206,14 +325,14 @@ def false_alarm_scorer(alpha: float = 0.1) -> Scorer:
 
     Returns
     -------
-    callable
+    Scorer
         For ``scoring=``.
     """
-    return partial(_score_false_alarms, alpha=alpha)
+    return Scorer("false_alarm_scorer", _score_false_alarms, alpha)
 
 
 def coverage_scorer(alpha: float = 0.1) -> Scorer:
-    """Return a scorer of coverage: of a classifier's sets, or of a detector's alpha-cut.
+    """Return a scorer of coverage: of a classifier's sets, or else of the alpha-cut.
 
     Parameters
     ----------
@@ -222,7 +341,7 @@ def coverage_scorer(alpha: float = 0.1) -> Scorer:
 
     Returns
     -------
-    callable
+    Scorer
         For ``scoring=``. Unlabelled rows are skipped.
 
     Examples
@@ -235,7 +354,7 @@ def coverage_scorer(alpha: float = 0.1) -> Scorer:
     >>> bool(cross_val_score(model, X, y, scoring=coverage_scorer(0.1)).mean() > 0.9)
     True
     """
-    return partial(_score_coverage, alpha=alpha)
+    return Scorer("coverage_scorer", _score_coverage, alpha)
 
 
 def set_size_scorer(alpha: float = 0.1) -> Scorer:
@@ -248,28 +367,69 @@ def set_size_scorer(alpha: float = 0.1) -> Scorer:
 
     Returns
     -------
-    callable
+    Scorer
         For ``scoring=``.
     """
-    return partial(_score_set_size, alpha=alpha)
+    return Scorer("set_size_scorer", _score_set_size, alpha)
+
+
+def interval_coverage_scorer(alpha: float = 0.1, side: str = "both") -> Scorer:
+    """Return a scorer of the share of y inside a regressor's intervals.
+
+    Parameters
+    ----------
+    alpha : float in (0, 1), default=0.1
+        The share of y that may fall outside.
+    side : {"both", "upper", "lower"}, default="both"
+        Which limits the intervals have.
+
+    Returns
+    -------
+    Scorer
+        For ``scoring=``.
+    """
+    return Scorer("interval_coverage_scorer", _score_interval_coverage, alpha, side=side)
+
+
+def interval_score_scorer(alpha: float = 0.1) -> Scorer:
+    """Return a scorer of minus the :func:`interval_score` of a regressor's intervals.
+
+    Parameters
+    ----------
+    alpha : float in (0, 1), default=0.1
+        The share of y that may fall outside.
+
+    Returns
+    -------
+    Scorer
+        For ``scoring=``.
+    """
+    return Scorer("interval_score_scorer", _score_intervals, alpha)
+
+
+# A saved search refers to the next five functions by name.
 
 
 def _score_false_alarms(
     model: Any, X: Table, y: Any = None, sample_weight: Any = None, *, alpha: float
 ) -> float:
-    return -false_alarm_rate(predict_possibility(model, X), alpha, sample_weight=sample_weight)
+    possibility = predict_possibility(model, X, y if is_regressor(model) else None)
+    return -false_alarm_rate(possibility, alpha, sample_weight=sample_weight)
 
 
 def _score_coverage(
     model: Any, X: Table, y: Any = None, sample_weight: Any = None, *, alpha: float
 ) -> float:
-    estimator, X = unwrap(model, X)
-    if not hasattr(estimator, "predict_set"):
-        return coverage(predict_possibility(estimator, X), alpha, sample_weight=sample_weight)
-    sets = np.asarray(estimator.predict_set(X, alpha))
+    if not is_classifier(model):
+        return 1 + _score_false_alarms(model, X, y, sample_weight, alpha=alpha)
+    sets, classifier = np.asarray(predict_set(model, X, alpha)), unwrap(model)[0]
     y = check_labels(y, len(sets))
-    counts = ~is_unlabeled(y, estimator.unlabeled) * (1 if sample_weight is None else sample_weight)
-    return set_coverage(y, sets, estimator.classes_, sample_weight=counts)
+    weights = check_weights(sample_weight, len(y))
+    labelled = ~is_unlabeled(y, classifier.unlabeled)
+    if not labelled.any():
+        raise ValueError("No row to score has a label. Use stratified folds, or fewer.")
+    weights = None if weights is None else weights[labelled]
+    return set_coverage(y[labelled], sets[labelled], classifier.classes_, sample_weight=weights)
 
 
 def _score_set_size(
@@ -278,6 +438,53 @@ def _score_set_size(
     return -set_size(predict_set(model, X, alpha), sample_weight=sample_weight)
 
 
+def _score_interval_coverage(
+    model: Any, X: Table, y: Any, sample_weight: Any, *, alpha: float, side: str
+) -> float:
+    intervals = predict_interval(model, X, alpha, side)
+    return interval_coverage(y, intervals, sample_weight=sample_weight)
+
+
+def _score_intervals(model: Any, X: Table, y: Any, sample_weight: Any, *, alpha: float) -> float:
+    return -interval_score(y, predict_interval(model, X, alpha), alpha, sample_weight=sample_weight)
+
+
+def _mean(values: Array, sample_weight: Any) -> float:
+    weights = check_weights(sample_weight, len(values))
+    if weights is None:
+        return float(values.mean())
+    counted = weights > 0  # a row of weight 0 is absent, even if its value is infinite
+    return float(np.average(values[counted], weights=weights[counted]))
+
+
+def _check_sets(sets: Table) -> Array:
+    values = check_array(sets, input_name="sets")
+    if not np.isin(values, (0, 1)).all():
+        raise ValueError(
+            "sets must hold True and False, as predict_set returns. To make sets from "
+            "possibilities, pass possibility >= alpha."
+        )
+    return values.astype(bool)
+
+
+def _check_intervals(y_true: Any, intervals: Table) -> tuple[Array, Array, Array]:
+    """Return y, the lower ends and the upper ends."""
+    ends = check_array(intervals, dtype=float, ensure_2d=False, ensure_all_finite=False)
+    if ends.shape[1:] != (2,) or not (ends[:, 0] <= ends[:, 1]).all():
+        raise ValueError(
+            "intervals must hold a (low, high) for each row, with low <= high and no NaN, as "
+            "predict_interval returns."
+        )
+    y = column_or_1d(check_array(y_true, dtype=float, ensure_2d=False, input_name="y_true"))
+    check_consistent_length(y, ends)
+    return y, ends[:, 0], ends[:, 1]
+
+
 def _posteriors(true_posterior: Table, posterior: Table) -> tuple[Array, Array]:
     check_consistent_length(true_posterior, posterior)
-    return check_array(true_posterior, dtype=float), check_array(posterior, dtype=float)
+    truth, estimate = check_array(true_posterior, dtype=float), check_array(posterior, dtype=float)
+    for name, table in (("true_posterior", truth), ("posterior", estimate)):
+        # The tolerance admits a table that was printed with two decimals.
+        if table.min() < 0 or not np.allclose(table.sum(axis=1), 1, atol=0.005 * table.shape[1]):
+            raise ValueError(f"Each row of {name} must hold probabilities that sum to 1.")
+    return truth, estimate

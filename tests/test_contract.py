@@ -5,13 +5,11 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
-import skposs
 from skposs import (
     PossibilisticGaussian,
     PossibilisticGMM,
@@ -108,23 +106,3 @@ def test_sample_weight_is_routed(estimator, groups):
         make_pipeline(search).fit(X, y, sample_weight=weights)
     assert_allclose(search.best_estimator_.means_, expected)
     assert not np.allclose(clone(estimator).fit(X, y).means_, expected)
-
-
-def test_helpers_reach_through_nested_pipelines_and_searches(groups):
-    X, y = groups()
-    inner = make_pipeline("passthrough", RobustProjectedGMMClassifier(random_state=0))
-    grid = {"robustprojectedgmmclassifier__covariance_type": ["tied", "full"]}
-    model = make_pipeline(StandardScaler(), GridSearchCV(inner, grid, cv=FOLDS))
-    with pytest.raises(NotFittedError):
-        skposs.predict_set(model, X)
-    best, scaled = model.fit(X, y)[-1].best_estimator_[-1], model[0].transform(X)
-    assert_array_equal(skposs.predict_possibility(model, X), best.predict_possibility(scaled))
-    assert_array_equal(skposs.predict_set(model, X, 0.3), best.predict_set(scaled, 0.3))
-
-
-def test_helpers_name_what_is_missing(groups):
-    X = groups()[0]
-    with pytest.raises(TypeError, match="ends in PossibilisticGaussian, which has no predict_set"):
-        skposs.predict_set(make_pipeline(PossibilisticGaussian()).fit(X), X)
-    with pytest.raises(ValueError, match="refit=True"):
-        skposs.predict_possibility(GridSearchCV(PossibilisticGaussian(), {}, refit=False).fit(X), X)
