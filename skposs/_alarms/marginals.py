@@ -1,28 +1,31 @@
-"""One feature's possibility distribution, calibrated on demand from a summary of its column."""
+"""One column's possibility distribution, calibrated on demand from a summary of its values."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from skposs._alarms.limits import RATES, Terms, conformal_limits, gaussian_limits, guarded_limits
+from skposs._alarms.summary import summarize_columns
 from skposs._calibration.conformal import conformalize
 from skposs._calibration.estimate import Estimate
+from skposs._calibration.guard import room_for_unseen_group
 from skposs._calibration.parametric import calibrate
 from skposs._calibration.scores import Depth
 from skposs._calibration.univariate import UnivariateMixture
-from skposs._data.block import Block
 from skposs._data.columns import Columns
-from skposs._data.rows import Rows, Sums
+from skposs._data.rows import Rows
+from skposs._data.weighted import distinct_values
 from skposs._mixture.model import Mixture
 from skposs._saving.records import saved_as
 from skposs._typing import Array
-from skposs.distributions import CalibratedMixture, Distribution
+from skposs.distributions import CalibratedMixture, Distribution, Tabulated
 
-# Rows that a summary is made from, and values that it keeps for each column.
-SUMMARIZED_ROWS = 4096
-SUMMARY_VALUES = 512
-# Values outside the sample's range are rounded up to these distances from it, in spreads.
-STEPS_BEYOND = 2 ** np.arange(-3, 20, 0.5)
+# A valley is a gap if its density is below this share of the peaks on both of its sides.
+GAP_DEPTH = 1 / 3
+# Where there are gaps, the limits of the column as a whole spend this share of the rate.
+OUTER_SHARE = 0.1
+# Where a mixture is tabulated, in each component's spreads: 0.15 apart, and sparser far out.
+KNOTS = 3 * np.sinh(np.linspace(-8, 8, 321))
 
 
 @saved_as("marginals")
@@ -40,24 +43,57 @@ class Marginals:
     def distribution(
         self, feature: int, estimate: Estimate, means: Array, stds: Array, side: str = "both"
     ) -> Distribution:
-        """Calibrate the mixture with this feature's `means` and `stds` (k,), in user units."""
-        weights = estimate.mixture.weights
+        """Return the distribution of a column whose components have these `means` and `stds` (k,).
+
+        It is a `Tabulated` one under the guard, unless the method is conformal.
+        """
+        seen = self.counts[feature] > 0
+        values, counts = distinct_values(self.values[feature, seen], self.counts[feature, seen])
+        if not len(values):  # every value is in rows that were not summarised
+            return Tabulated(means[:1], np.zeros(1), (0.0, 0.0))
+        widening = 1.0 if self.widening is None else float(self.widening[feature])
+        terms = Terms(side, self.confidence, widening)
+        mixture = UnivariateMixture(estimate.mixture.weights, means, stds)
+        gaps = side == "both" and _has_gap(mixture)
+
+        if self.conformal:
+            if gaps:
+                return self._level_sets(mixture, estimate, values, counts, widening)
+            return conformal_limits(values, counts, terms)
+        if not self.guard and side == "both":
+            return self._level_sets(mixture, estimate, values, counts, widening)
+        if not self.guard and len(means) == 1:
+            return gaussian_limits(means[0], stds[0], float(estimate.effective_rows[0]), terms)
+        if estimate.may_lack_a_group:
+            terms = replace(terms, room=_room(estimate.total, self.confidence))
+        limits = guarded_limits(values, counts, terms)
+        if gaps:
+            level_sets = self._level_sets(mixture, estimate, values, counts, widening)
+            return _within(limits, level_sets, mixture)
+        return limits
+
+    def _level_sets(
+        self,
+        column: UnivariateMixture,
+        estimate: Estimate,
+        values: Array,
+        counts: Array,
+        widening: float,
+    ) -> CalibratedMixture:
+        """Calibrate the density of the `column`'s mixture, as the alarm does with several."""
+        weights, means, stds = column.weights, column.means, column.stds
         center, scale = weights @ means, weights @ stds
         variances = (stds / scale)[:, None, None] ** 2
         mixture = Mixture.gaussian(weights, ((means - center) / scale)[:, None], variances)
         estimate = replace(estimate, mixture=mixture, diagonal=False)
-        columns = Columns.all_kept(center[None], scale[None])
-        seen = self.counts[feature] > 0
-        rows = Rows(self.values[feature, seen, None], columns, self.counts[feature, seen])
+        rows = Rows(values[:, None], Columns.all_kept(center[None], scale[None]), counts)
         calibrated = (
             conformalize(estimate, rows)
             if self.conformal
             else calibrate(estimate, rows if self.guard else None, self.confidence)[0]
         )
         assert isinstance(calibrated.score, Depth)
-        stds = scale * np.sqrt(calibrated.score.mixture.covariances[:, 0, 0])
-        if self.widening is not None:
-            stds = stds * self.widening[feature]
+        stds = widening * scale * np.sqrt(calibrated.score.mixture.covariances[:, 0, 0])
         return CalibratedMixture(UnivariateMixture(weights, means, stds), calibrated.curve)
 
 
@@ -68,40 +104,32 @@ def fit_marginals(
     return Marginals(*summarize_columns(rows), conformal, confidence, guard, widening)
 
 
-def summarize_columns(rows: Rows) -> tuple[Array, Array]:
-    """Return values (p, m) and counts (p, m) that stand for each column, finest in the tails."""
-    sample = rows.sample(SUMMARIZED_ROWS, np.random.default_rng(0))
-    values = np.array(sample.X.T, dtype=float, order="C")
-    order = np.argsort(values, axis=1)
-    values, counts = np.take_along_axis(values, order, axis=1), sample.counts[order]
-    counts = np.where(np.isnan(values), 0.0, counts)
-    values = np.fmax.accumulate(values, axis=1)  # empty cells were sorted last, and count for none
-    if len(sample) > SUMMARY_VALUES:
-        spacing = np.sin(np.linspace(0, np.pi / 2, SUMMARY_VALUES + 1)) ** 2
-        edges = np.unique(np.round(spacing * len(sample)).astype(int))
-        values = values[:, (edges[:-1] + edges[1:]) // 2]
-        counts = np.add.reduceat(counts, edges[:-1], axis=1)
-    if len(sample) == len(rows):
-        return values, counts
-    # A far group too rare for the sample must still widen the cuts, so all rows are searched.
-    columns, Z = rows.columns, sample.block.Z
-    beyond = np.zeros((len(values), 2, len(STEPS_BEYOND)))
-    (beyond[columns.kept],) = rows.sum(partial(_count_beyond, np.nanmin(Z, 1), np.nanmax(Z, 1)))
-    beyond *= sample.total / rows.total
-    steps = columns.scale[:, None] * STEPS_BEYOND
-    return (
-        np.hstack([values[:, :1] - steps[:, ::-1], values, values[:, -1:] + steps]),
-        np.hstack([beyond[:, 0, ::-1], counts, beyond[:, 1]]),
+def _has_gap(mixture: UnivariateMixture) -> bool:
+    """Tell whether the components are groups with room between them, and not just a shape."""
+    if len(mixture.weights) == 1:
+        return False
+    levels = -(mixture.depth(mixture.turning_points) ** 2) / 2
+    left, right = np.maximum.accumulate(levels), np.maximum.accumulate(levels[::-1])[::-1]
+    return bool((levels < np.minimum(left, right) + np.log(GAP_DEPTH)).any())
+
+
+def _room(n: float, confidence: float | None) -> Array:
+    """Return the standard deviations that each rate must reach, lest a group be missing."""
+    grid = np.geomspace(1, 100, 64)
+    log_rates = room_for_unseen_group(grid, 1, n, confidence)
+    return np.interp(-np.log(RATES), -log_rates, grid, left=-np.inf)
+
+
+def _within(limits: Tabulated, level_sets: Distribution, mixture: UnivariateMixture) -> Tabulated:
+    """Intersect the two, sharing the rate by Bonferroni's rule.
+
+    The level sets give the gaps. The limits keep a wide component from reaching past zero, or
+    past the other end of the column.
+    """
+    around = mixture.means[:, None] + mixture.stds[:, None] * KNOTS
+    knots = np.unique(np.r_[limits._turning_points, mixture.turning_points, around.ravel()])
+    log_possibilities = np.minimum(
+        level_sets.log_possibility(knots) - np.log1p(-OUTER_SHARE),
+        limits.log_possibility(knots) - np.log(OUTER_SHARE),
     )
-
-
-def _count_beyond(low: Array, high: Array, block: Block) -> Sums:
-    """Count each column's values below `low` and above `high`, by their step: (d, 2, steps)."""
-    Z, counts = block.Z, np.zeros((len(low), 2, len(STEPS_BEYOND)))
-    outside = np.flatnonzero((low[:, None] > Z) | (high[:, None] < Z))
-    column, row = np.divmod(outside, Z.shape[1])
-    above, below = Z[column, row] - high[column], low[column] - Z[column, row]
-    step = np.searchsorted(STEPS_BEYOND[:-1], np.maximum(above, below))
-    weights = 1.0 if block.weights is None else block.weights[row]
-    np.add.at(counts, (column, (above > 0).astype(int), step), weights)
-    return (counts,)
+    return Tabulated(knots, np.minimum(log_possibilities, 0), limits.decays)

@@ -1,0 +1,245 @@
+"""Reference limits of one column: normal theory on a straightened scale, held between ranks.
+
+Every function here works on the upper tail of increasing, distinct `values` with their `counts`.
+The lower tail is the upper tail of their negatives. A limit is a vector, one for each of `RATES`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import exprel, ndtr, ndtri, stdtrit
+from scipy.stats import nct
+
+from skposs._alarms.gross_values import gross_rows
+from skposs._calibration.ranks import log_rank_bound, score_at_rank
+from skposs._calibration.scale import tolerance_scale
+from skposs._typing import Array
+from skposs.distributions import Tabulated
+
+# From 1 down to 1e-8. They are round numbers, so that the usual cuts need no interpolation.
+RATES = np.r_[1, np.outer(0.1 ** np.arange(1, 9), np.arange(9.5, 0.9, -0.5)).ravel()].round(12)
+# Straightening may undo a lognormal whose logarithm has up to this standard deviation.
+MOST_LOG_STD = 1.5
+# A short tail is pulled in only for skewness beyond this many standard errors.
+SHORT_TAIL_SKEW = 3.0
+# Values with no negative among them are a positive quantity from this many standard errors of
+# skewness, if zero is no farther below them than this many times their range.
+POSITIVE_SKEW, POSITIVE_REACH = 0.5, 3.0
+# The allowance for a heavy tail stops at a kurtosis of e times the Gaussian one.
+MOST_LOG_KURTOSIS = 1.0
+# The confidence in the kurtosis that keeps a promise on average.
+AVERAGE_CONFIDENCE = 0.8
+# An interval's spread and ranks take this share of the confidence's normal score, since the
+# allowance for kurtosis adds to them, and an error at one end is often made up at the other.
+TWO_SIDED_SHARE = 0.5
+# Ranks overrule a wider model once they are this many standard errors surer than was asked.
+CEILING_MARGIN = 1.0
+# The noncentral t is slow past this many rows, where its margin shrinks as their root.
+NONCENTRAL_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What the limits must hold to."""
+
+    side: str  # "both", "upper" or "lower"
+    confidence: float | None  # None for a rate that holds on average
+    widening: float = 1.0  # the growth in spread that dependent rows call for
+    room: Array | None = None  # standard deviations that each rate keeps for an unseen group
+
+    @property
+    def tails(self) -> int:
+        """The number of tails that share a rate."""
+        return 2 if self.side == "both" else 1
+
+    @property
+    def shared_confidence(self) -> float | None:
+        """The confidence of the spread, and of the ranks that a limit must reach."""
+        if self.confidence is None or self.tails == 1 or self.confidence < 0.5:
+            return self.confidence
+        return float(ndtr(TWO_SIDED_SHARE * ndtri(self.confidence)))
+
+
+def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
+    """Return the distribution whose cuts are limits that follow the column's shape."""
+    # A sentinel is one value, however many rows hold it.
+    sound = ~gross_rows(values[None], np.ones(len(values)))
+    lower = upper = None
+    if terms.side != "lower":
+        model = _model_limit(values[sound], counts[sound], terms)
+        upper = _held_by_ranks(model, values, counts, sound, terms)
+    if terms.side != "upper":
+        if _is_positive(values[sound], counts[sound]):
+            logged = sound & (values > 0)
+            model = np.exp(
+                -_model_limit(-np.log(values[logged][::-1]), counts[logged][::-1], terms)
+            )
+        else:
+            model = -_model_limit(-values[sound][::-1], counts[sound][::-1], terms)
+        lower = -_held_by_ranks(-model, -values[::-1], counts[::-1], sound[::-1], terms)
+    return Tabulated.of_limits(RATES, lower, upper)
+
+
+def gaussian_limits(mean: float, std: float, n: float, terms: Terms) -> Tabulated:
+    """Return the distribution whose cuts are the limits of normal theory."""
+    reach = std * terms.widening * _normal_factors(n, terms.tails, terms.confidence)
+    lower = None if terms.side == "upper" else mean - reach
+    return Tabulated.of_limits(RATES, lower, None if terms.side == "lower" else mean + reach)
+
+
+def conformal_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
+    """Return the conformal p-value of each tail, times the number of tails: order statistics."""
+    n = counts.sum()
+    below, above = np.cumsum(counts), np.cumsum(counts[::-1])[::-1]
+    # At each value the p-value steps: just below it, on it, and just above it.
+    from_below = np.column_stack([below - counts, below, below]).ravel()
+    from_above = np.column_stack([above, above, above - counts]).ravel()
+    ranks = {"lower": from_below, "upper": from_above, "both": np.minimum(from_below, from_above)}
+    log_rates = np.minimum(log_rank_bound(ranks[terms.side] + 1, n, None) + np.log(terms.tails), 0)
+    if terms.widening > 1:
+        values = _spread_out(values, counts, terms.widening)
+    return Tabulated(np.repeat(values, 3), log_rates, (0.0, 0.0))
+
+
+def _spread_out(values: Array, counts: Array, factor: float) -> Array:
+    """Move values away from their median; those below it by ratios, if they are positive."""
+    median = score_at_rank(values, counts, counts.sum() / 2)
+    spread = median + factor * (values - median)
+    if median > 0 and _is_positive(values, counts):
+        spread[values < median] = median * (values[values < median] / median) ** factor
+    return spread
+
+
+def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
+    """Return the limit of normal theory on the straightened scale, with room for a heavy tail.
+
+    The room is the kurtosis term of Cornish and Fisher's (1937) expansion of a quantile, kept
+    from dipping in the body. Past the largest value the scale goes on along its tangent, since a
+    logarithm's curvature cannot be trusted there.
+    """
+    if counts[0] > np.sqrt(counts.sum()) and len(values) > 3:
+        # A pile at the far end, such as a detection limit, says nothing of this tail's shape.
+        values, counts = values[1:], counts[1:]
+    if len(values) == 1:
+        return np.full(len(RATES), values[0])
+    n, span = max(counts.sum(), 2.0), values[-1] - values[0]
+    unit = (values - values[0]) / span
+    bend = _bend(unit, counts)
+    mean, std, _, kurtosis = _shape(_straightened(unit, bend), counts)
+
+    # The standard error of log kurtosis is sqrt(8 / 3n) for a Gaussian, and more for a sample
+    # that only looks Gaussian once it is straightened.
+    error = np.sqrt(8 / (3 * n) * _shape(unit, counts)[3])
+    margin = ndtri(terms.confidence or AVERAGE_CONFIDENCE) * error
+    heaviness = np.clip(np.log(kurtosis) + margin, 0, MOST_LOG_KURTOSIS)
+    z = np.maximum(_normal_scores(terms.tails), 2)
+    factors = _normal_factors(n, terms.tails, terms.shared_confidence)
+    factors = factors + heaviness * (z**3 - 3 * z) / 3
+    factors = np.maximum(factors, terms.widening * factors)
+    if terms.room is not None:
+        factors = np.maximum(factors, terms.room)
+
+    reach = mean + std * factors
+    within = np.expm1(bend * np.clip(reach, 0, 1)) / np.expm1(bend)
+    return values[0] + span * (within + np.maximum(reach - 1, 0) / exprel(-bend))
+
+
+def _bend(unit: Array, counts: Array) -> float:
+    """Return the slightest bend that leaves no skew to the right, and not much to the left."""
+    if len(unit) < 3:
+        return 1e-9
+    expected_range = -2 * ndtri(1 / (2 * max(counts.sum(), 2)))
+    bends = np.linspace(-1, 1, 24) * MOST_LOG_STD * expected_range
+    skews = _shape(_straightened(unit, bends[:, None]), counts)[2]  # they fall as the bend grows
+    least, most = np.interp([0, SHORT_TAIL_SKEW], -skews, bends)
+    return float(np.clip(0, least, most)) or 1e-9
+
+
+def _straightened(unit: Array, bend: Array | float) -> Array:
+    """Map [0, 1] onto itself by a shifted logarithm: straight near 0, mirrored below it."""
+    return np.log1p(unit * np.expm1(bend)) / bend
+
+
+def _shape(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
+    """Return mean, standard deviation, skewness in standard errors, and kurtosis over normal."""
+    n, shares = max(counts.sum(), 2.0), counts / counts.sum()
+    mean = values @ shares
+    deviations = values - mean[..., None]
+    squares = deviations**2
+    variance = squares @ shares
+    skew_error = np.sqrt(6 * max(n - 2, 1) / (n + 1) / (n + 3))
+    return (
+        mean,
+        np.sqrt(variance * n / (n - 1)),
+        (squares * deviations) @ shares / variance**1.5 / skew_error,
+        squares**2 @ shares / variance**2 / (3 * (n - 1) / (n + 1)),
+    )
+
+
+def _is_positive(values: Array, counts: Array) -> bool:
+    """Tell whether the values look like a quantity that cannot be negative, and is near zero."""
+    span = values[-1] - values[0]
+    if not 0 <= values[0] < POSITIVE_REACH * span:
+        return False
+    return bool(values[0] == 0 or _shape(values / span, counts)[2] > POSITIVE_SKEW)
+
+
+def _held_by_ranks(model: Array, values: Array, counts: Array, sound: Array, terms: Terms) -> Array:
+    """Keep the `model`'s limit between two bounds that hold for any distribution.
+
+    The interval between the i-th values from both ends misses as much as lies beyond the 2i-th
+    from one end (Wilks, 1941), hence the division of ranks by the number of tails.
+    """
+    n, tails = float(counts.sum()), terms.tails
+    # Dependent rows may have missed a part of the range, so their ranks set no ceiling.
+    if terms.widening == 1 and terms.room is None:
+        surer = ndtr(ndtri(terms.confidence or AVERAGE_CONFIDENCE) + CEILING_MARGIN)
+        ranks = _ranks_within(n, float(surer)) / tails
+        model = np.minimum(model, np.where(ranks < 1, np.inf, _at_ranks(ranks, values, counts)))
+
+    # A value stands for the middle of its rank, but no rate may deny the rows that were seen.
+    ranks = np.minimum(_ranks_within(n, terms.shared_confidence) / tails + 0.5, RATES * (n + 1))
+    last = np.flatnonzero(sound)[-1]
+    floor = _at_ranks(ranks, np.minimum(values, values[last]), counts)
+    if not sound[-1]:
+        # A limit jumps to the gross values, and past them it follows a tail as heavy as Cauchy's.
+        beyond = _at_ranks(ranks, values, counts) - values[last]
+        rates_past = RATES[ranks >= min(counts[-1], 1)].min(initial=1) / RATES
+        floor += (ranks < counts[last + 1 :].sum()) * beyond * np.maximum(rates_past, 1)
+    return np.maximum.accumulate(np.maximum(model, floor))
+
+
+def _at_ranks(ranks: Array, values: Array, counts: Array) -> Array:
+    """Return the value that is so many rows from the top, interpolating between neighbours."""
+    last = np.cumsum(counts[::-1])
+    first = last - np.maximum(counts[::-1] - 1, 0)
+    return np.interp(ranks, np.column_stack([first, last]).ravel(), np.repeat(values[::-1], 2))
+
+
+@lru_cache(maxsize=256)
+def _ranks_within(n: float, confidence: float | None) -> Array:
+    """Return, for each rate, the rank among n rows whose bound it is."""
+    ranks = np.geomspace(0.1, n, 64)
+    bounds = log_rank_bound(ranks, n, confidence)
+    return np.exp(np.interp(np.log(RATES), bounds, np.log(ranks), left=-np.inf))
+
+
+@lru_cache(maxsize=256)
+def _normal_factors(n: float, tails: int, confidence: float | None) -> Array:
+    """Return, for each rate, how many standard deviations normal theory adds to the mean."""
+    z = _normal_scores(tails)
+    if confidence is None:
+        return -stdtrit(n - 1, ndtr(-z)) * np.sqrt(1 + 1 / n)
+    if tails == 2:
+        return z * tolerance_scale(n, 1, confidence)
+    rows = min(n, NONCENTRAL_ROWS)
+    exact = nct.ppf(confidence, rows - 1, z * np.sqrt(rows)) / np.sqrt(rows)
+    return z + (exact - z) * np.sqrt(rows / n)
+
+
+def _normal_scores(tails: int) -> Array:
+    # One tail has no score at the rate 1, so that rate takes the place of 0.999.
+    return -ndtri(np.minimum(RATES / tails, 0.999))
