@@ -14,6 +14,7 @@ from scipy.special import exprel, ndtr, ndtri, stdtrit
 from scipy.stats import nct
 
 from skposs._alarms.gross_values import gross_rows
+from skposs._calibration.conformal import TIE_BREAK
 from skposs._calibration.ranks import log_rank_bound, score_at_rank
 from skposs._calibration.scale import tolerance_scale
 from skposs._typing import Array
@@ -28,6 +29,8 @@ SHORT_TAIL_SKEW = 3.0
 # Values with no negative among them are a positive quantity from this many standard errors of
 # skewness, if zero is no farther below them than this many times their range.
 POSITIVE_SKEW, POSITIVE_REACH = 0.5, 3.0
+# Cornish and Fisher's expansion has 1/8 here, but a sample's kurtosis runs low in heavy tails.
+KURTOSIS_GAIN = 0.31
 # The allowance for a heavy tail stops at a kurtosis of e times the Gaussian one.
 MOST_LOG_KURTOSIS = 1.0
 # The confidence in the kurtosis that keeps a promise on average.
@@ -101,7 +104,9 @@ def conformal_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     log_rates = np.minimum(log_rank_bound(ranks[terms.side] + 1, n, None) + np.log(terms.tails), 0)
     if terms.widening > 1:
         values = _spread_out(values, counts, terms.widening)
-    return Tabulated(np.repeat(values, 3), log_rates, (0.0, 0.0))
+    # Values beyond the sample have one p-value, yet the farther must rank lower.
+    decays = TIE_BREAK * (terms.side != "upper"), TIE_BREAK * (terms.side != "lower")
+    return Tabulated(np.repeat(values, 3), log_rates, decays)
 
 
 def _spread_out(values: Array, counts: Array, factor: float) -> Array:
@@ -137,7 +142,7 @@ def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
     heaviness = np.clip(np.log(kurtosis) + margin, 0, MOST_LOG_KURTOSIS)
     z = np.maximum(_normal_scores(terms.tails), 2)
     factors = _normal_factors(n, terms.tails, terms.shared_confidence)
-    factors = factors + heaviness * (z**3 - 3 * z) / 3
+    factors = factors + KURTOSIS_GAIN * heaviness * (z**3 - 3 * z)
     factors = np.maximum(factors, terms.widening * factors)
     if terms.room is not None:
         factors = np.maximum(factors, terms.room)
@@ -195,7 +200,7 @@ def _held_by_ranks(model: Array, values: Array, counts: Array, sound: Array, ter
     """
     n, tails = float(counts.sum()), terms.tails
     # Dependent rows may have missed a part of the range, so their ranks set no ceiling.
-    if terms.widening == 1 and terms.room is None:
+    if terms.widening == 1:
         surer = ndtr(ndtri(terms.confidence or AVERAGE_CONFIDENCE) + CEILING_MARGIN)
         ranks = _ranks_within(n, float(surer)) / tails
         model = np.minimum(model, np.where(ranks < 1, np.inf, _at_ranks(ranks, values, counts)))

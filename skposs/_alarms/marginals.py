@@ -22,6 +22,8 @@ from skposs.distributions import CalibratedMixture, Distribution, Tabulated
 
 # A valley is a gap if its density is below this share of the peaks on both of its sides.
 GAP_DEPTH = 1 / 3
+# A component with fewer rows than this is a stray value or two, which the limits handle better.
+FEWEST_IN_GROUP = 2.5
 # Where there are gaps, the limits of the column as a whole spend this share of the rate.
 OUTER_SHARE = 0.1
 # Where a mixture is tabulated, in each component's spreads: 0.15 apart, and sparser far out.
@@ -45,7 +47,7 @@ class Marginals:
     ) -> Distribution:
         """Return the distribution of a column whose components have these `means` and `stds` (k,).
 
-        It is a `Tabulated` one under the guard, unless the method is conformal.
+        Under the guard it is a `Tabulated` one, but for the conformal method on a column with gaps.
         """
         seen = self.counts[feature] > 0
         values, counts = distinct_values(self.values[feature, seen], self.counts[feature, seen])
@@ -54,7 +56,7 @@ class Marginals:
         widening = 1.0 if self.widening is None else float(self.widening[feature])
         terms = Terms(side, self.confidence, widening)
         mixture = UnivariateMixture(estimate.mixture.weights, means, stds)
-        gaps = side == "both" and _has_gap(mixture)
+        gaps = side == "both" and _has_gap(mixture, estimate.counts)
 
         if self.conformal:
             if gaps:
@@ -104,10 +106,14 @@ def fit_marginals(
     return Marginals(*summarize_columns(rows), conformal, confidence, guard, widening)
 
 
-def _has_gap(mixture: UnivariateMixture) -> bool:
+def _has_gap(mixture: UnivariateMixture, counts: Array) -> bool:
     """Tell whether the components are groups with room between them, and not just a shape."""
-    if len(mixture.weights) == 1:
+    groups = counts >= FEWEST_IN_GROUP
+    if groups.sum() < 2:
         return False
+    mixture = UnivariateMixture(
+        mixture.weights[groups], mixture.means[groups], mixture.stds[groups]
+    )
     levels = -(mixture.depth(mixture.turning_points) ** 2) / 2
     left, right = np.maximum.accumulate(levels), np.maximum.accumulate(levels[::-1])[::-1]
     return bool((levels < np.minimum(left, right) + np.log(GAP_DEPTH)).any())
