@@ -51,8 +51,11 @@ def training_rows(
 
     columns = find_columns(sample, counts, varying=np.zeros(p, bool))
     rows = rows_of(X)(X, columns, weights, labels, n_jobs, on_pass, units, complete)
-    if len(columns.redundant):
+    while len(columns.redundant):
         columns = _keep_broken_relations(rows, sample, counts)
+        if columns is rows.columns:
+            break
+        rows = replace(rows, columns=columns)  # the relations left are fitted anew, so check again
     if not len(columns.kept):
         raise ValueError(
             "All training rows are equal, so X amounts to 1 sample and has no spread to model. "
@@ -116,11 +119,10 @@ def _keep_broken_relations(rows: Rows, sample: Array, counts: Array) -> Columns:
     varying[np.r_[columns.kept, restored]] = True
     # The sample says nothing of the spread of a column that is constant in it.
     typical = columns.scale[restored] * size[broken > 0] / broken[broken > 0]
-    columns = find_columns(sample, counts, varying)
     scale = columns.scale.copy()
     flat = np.nanmin(sample[:, restored], axis=0) == np.nanmax(sample[:, restored], axis=0)
     scale[restored[flat]] = typical[flat]
-    return replace(columns, scale=scale)
+    return replace(find_columns(sample, counts, varying), scale=scale)
 
 
 def _sum_breaches(columns: Columns, block: Block) -> Sums:

@@ -56,11 +56,15 @@ def observed_share(rows: Rows) -> float:
     """Return the share of the rows that a covariance rests on.
 
     Each entry's sampling variance goes as 1 / (its pairs observed), so this is their harmonic
-    mean. A pair never seen counts as seen once.
+    mean. A correlation lies between -1 and 1, so two columns that are hardly ever seen together
+    cost no more than if they had been in 2d + 2 rows.
     """
     if not rows.has_holes:
         return 1.0
-    return float(1 / np.mean(1 / np.maximum(pair_shares(rows), 1 / rows.total)))
+    shares = pair_shares(rows)
+    by_chance = np.outer(shares.diagonal(), shares.diagonal())
+    least = np.minimum((2 * rows.n_features + 2) / rows.total, by_chance)
+    return float(1 / np.mean(1 / np.maximum(shares, least).clip(1 / rows.total)))
 
 
 def _first_moments(rows: Rows) -> Moments:

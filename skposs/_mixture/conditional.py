@@ -69,26 +69,25 @@ class Conditional:
             out += diagonals(self.precisions) @ self.block.blur
         return out
 
-    def accumulate(self, weights: Array, responsibilities: Array) -> Array:
-        """Return the expected sums (c, 1 + d, 1 + d) of (1, offset)(1, offset)'.
-
-        The completed rows count by `weights` (c, m) and their holes' covariances by
-        `responsibilities`. The two differ for a Student component.
-        """
+    def accumulate(self, weights: Array) -> Array:
+        """Return the sums (c, 1 + d, 1 + d) of (1, offset)(1, offset)', given weights (c, m)."""
         c, d, _ = self.offsets.shape
-        weighted = self.offsets * weights[:, None]
-        scatters = weighted @ transposed(self.offsets)
-        for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
-            mass = np.add.reduceat(responsibilities[:, group.rows], group.starts, axis=1)
-            cells = np.add.outer(np.arange(c) * d * d, group.columns[:, None] * d + group.columns)
-            terms = covariances * mass[:, None, None]
-            scatters += np.bincount(cells.ravel(), terms.ravel(), c * d * d).reshape(c, d, d)
-        if self.block.blur is not None:
-            diagonals(scatters)[...] += weights @ self.block.blur.T
-        sums = np.empty((c, 1 + d, 1 + d))
-        sums[:, 0, 0], sums[:, 1:, 1:] = weights.sum(axis=1), scatters
+        weighted, sums = self.offsets * weights[:, None], np.empty((c, 1 + d, 1 + d))
+        sums[:, 0, 0], sums[:, 1:, 1:] = weights.sum(axis=1), weighted @ transposed(self.offsets)
         sums[:, 0, 1:] = sums[:, 1:, 0] = weighted.sum(axis=2)
+        if self.block.blur is not None:
+            diagonals(sums)[:, 1:] += weights @ self.block.blur.T
         return sums
+
+    def hidden_scatters(self, weights: Array) -> Array:
+        """Return the sums (c, d, d) of the holes' conditional covariances, given weights (c, m)."""
+        c, d, _ = self.offsets.shape
+        sums, firsts = np.zeros(c * d * d), np.arange(c) * d * d
+        for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
+            mass = np.add.reduceat(weights[:, group.rows], group.starts, axis=1)
+            cells = np.add.outer(firsts, group.columns[:, None] * d + group.columns)
+            np.add.at(sums, cells.ravel(), (covariances * mass[:, None, None]).ravel())
+        return sums.reshape(c, d, d)
 
     def deviations(self, normals: Array) -> Array:
         """Turn standard normals (d, m) into (c, d, m) with the holes' conditional covariance."""
@@ -102,7 +101,7 @@ class Conditional:
         out = np.empty(self.offsets.shape)
         for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
             links = self.precisions[:, group.columns.T]  # (c, patterns, h, d)
-            lost = (np.moveaxis(covariances, -1, 1) @ links * links).sum(axis=2)
+            lost = (covariances.transpose(0, 3, 1, 2) @ links * links).sum(axis=2)
             out[:, :, group.rows] = (full - transposed(lost)).repeat(group.sizes, axis=-1)
         return np.maximum(out, np.finfo(float).eps * full, out=out)
 
@@ -116,7 +115,7 @@ class Conditional:
 
 def _inverted(matrices: Array) -> tuple[Array, Array]:
     """Return the inverses of matrices (c, h, h, n), and the inverses' log-determinants (c, n)."""
-    matrices = np.moveaxis(matrices, -1, 1)
+    matrices = matrices.transpose(0, 3, 1, 2)
     diagonals(matrices)[...] *= 1 + matrices.shape[-1] * 1e-15  # rounding must not break the factor
     whiteners = whitening(matrices)
-    return np.moveaxis(transposed(whiteners) @ whiteners, 1, -1), -log_determinant(whiteners)
+    return (transposed(whiteners) @ whiteners).transpose(0, 2, 3, 1), -log_determinant(whiteners)

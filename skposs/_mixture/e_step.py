@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, zeta
@@ -11,7 +12,7 @@ from skposs._data.columns import FARTHEST
 from skposs._data.rows import Rows, Sums, add_up
 from skposs._mixture.conditional import pieces
 from skposs._mixture.kernels import CenteredKernel
-from skposs._mixture.linalg import log_determinant, transposed
+from skposs._mixture.linalg import diagonals, log_determinant, transposed
 from skposs._mixture.model import Batched, Mixture, normalize
 from skposs._typing import Array
 
@@ -20,6 +21,7 @@ DOF_RANGE = (4.0, 1000.0)
 FIRST_DOF = 15.0
 # Unbounded, the weight of a row at the center lets a small component collapse onto it.
 MOST_WEIGHT = 3.0
+NOTHING = np.zeros(())
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +35,39 @@ class Moments(Batched):
     label_counts: Array | None = None  # (..., classes): the labels in the last component
 
 
+class _Totals(NamedTuple):
+    """What a pass adds up over blocks. A total that does not apply is a scalar 0."""
+
+    log_likelihood: Array  # (...)
+    sums: Array  # in the form that the mixture's kernel accumulates
+    label_counts: Array
+    counts: Array = NOTHING  # (..., k); for Student components, whose sums weigh rows unequally
+    log_tails: Array = NOTHING  # (..., k); likewise
+    hidden: Array = NOTHING  # (c, d, d): the sum of the holes' conditional covariances
+    empty: Array = NOTHING  # (c, d): the rows with a hole in each column
+
+
 def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
     """Return the components' moments and the total log-likelihood (...), in one pass."""
-    log_likelihood, sums, counts, log_tails, label_counts = rows.sum(partial(_sweep, mixture))
+    totals = _Totals(*rows.sum(partial(_sweep, mixture)))
     shape, d = mixture.weights.shape, mixture.n_features
-    mass, means, covariances = mixture.kernel.moments(sums)
-    mass = mass.reshape(shape)
-    if mixture.dof is None:
-        counts, dof = mass, np.full(shape[:-1], FIRST_DOF)
-    else:
-        totals = (part[..., : mixture.n_clusters].sum(-1) for part in (counts, mass, log_tails))
-        dof = _update_dof(mixture.dof[..., 0], d, *totals)
+    mass, means, covariances = mixture.kernel.moments(totals.sums)
+    counts, dof = mass.reshape(shape), np.full(shape[:-1], FIRST_DOF)
+    if mixture.dof is not None:
+        parts = np.array([totals.counts, counts, totals.log_tails])[..., : mixture.n_clusters]
+        counts, dof = totals.counts, _update_dof(mixture.dof[..., 0], d, *parts.sum(axis=-1))
+    if totals.hidden.ndim:
+        hidden = totals.hidden / np.maximum(mass, 1e-100)[:, None, None]
+        covariances += hidden
+        covariances += _overfit(covariances, hidden, counts.reshape(-1, 1), totals.empty)
     moments = Moments(
         counts,
         means.reshape(*shape, d).clip(-FARTHEST, FARTHEST),  # an empty component may drift
         covariances.reshape(*shape, d, d),
         dof,
-        label_counts if label_counts.ndim else None,
+        totals.label_counts if totals.label_counts.ndim else None,
     )
-    return moments, log_likelihood
+    return moments, totals.log_likelihood
 
 
 def moments_of(block: Block, responsibilities: Array, damping: Array | float = 1.0) -> Moments:
@@ -100,7 +116,7 @@ def _sweep(mixture: Mixture, block: Block) -> Sums:
 
 def _sweep_complete(mixture: Mixture, block: Block) -> Sums:
     distances, log_joint = mixture.evaluate(block)
-    counts = log_tails = np.zeros(())
+    counts = log_tails = NOTHING
     if mixture.dof is not None:  # a multiple of the logarithm that the tails need, at no cost
         decay = mixture.log_peaks[..., None].astype(log_joint.dtype) - log_joint
     weights, log_likelihood, label_counts = _responsibilities(mixture, block, log_joint)
@@ -109,14 +125,14 @@ def _sweep_complete(mixture: Mixture, block: Block) -> Sums:
         log_tails = np.einsum("...m,...m->...", weights, decay) * 2 / (mixture.dof + len(block.Z))
         weights *= _student_weights(mixture.dof, distances, len(block.Z))
     sums = mixture.kernel.accumulate(block, weights.reshape(-1, weights.shape[-1]))
-    return log_likelihood, sums, counts, log_tails, label_counts
+    return _Totals(log_likelihood, sums, label_counts, counts, log_tails)
 
 
 def _sweep_incomplete(mixture: Mixture, block: Block) -> Sums:
     """Return the expectations of `_sweep_complete`'s sums, given the observed cells."""
     given = mixture.given(block)
     distances, log_joint = mixture.evaluate_given(given)
-    counts = log_tails = np.zeros(())
+    counts = log_tails = NOTHING
     shares, log_likelihood, label_counts = _responsibilities(mixture, block, log_joint)
     weights, (d, m) = shares, block.Z.shape
     if mixture.dof is not None:
@@ -125,8 +141,30 @@ def _sweep_incomplete(mixture: Mixture, block: Block) -> Sums:
         tails = np.log1p(distances / dof) + (digammas[..., -1:] - digammas).take(n_observed, -1)
         counts, log_tails = shares.sum(axis=-1), np.einsum("...m,...m->...", shares, tails)
         weights = shares * _student_weights(mixture.dof, distances, n_observed)
-    sums = given.accumulate(weights.reshape(-1, m), shares.reshape(-1, m))
-    return log_likelihood, mixture.kernel.from_centered(sums), counts, log_tails, label_counts
+    sums = mixture.kernel.from_centered(given.accumulate(weights.reshape(-1, m)))
+    shares = shares.reshape(-1, m)
+    hidden, empty = given.hidden_scatters(shares), shares @ np.asarray(block.holes, float).T
+    return _Totals(log_likelihood, sums, label_counts, counts, log_tails, hidden, empty)
+
+
+def _overfit(covariances: Array, hidden: Array, counts: Array, empty: Array) -> Array:
+    """Return what the covariances (c, d, d) lack because the rows themselves filled their holes.
+
+    A hole is filled by a regression on up to d columns, whose residual variance in the n rows
+    that fitted it is too small by the factor (n - d) / n. Fed back, that drives EM to a singular
+    covariance once few rows are complete. So the `hidden` part of the covariances, which is the
+    holes' own, gains d / (n - d) of itself. Two bounds keep a variance from growing without end:
+    the gain is at most the odds of a cell being observed, and it fades where the regression
+    explains less than half of the column.
+    """
+    d, tiny = covariances.shape[-1], 1e-100
+    odds = (counts - empty) / (empty + tiny)
+    explained = 1 - diagonals(hidden) * counts / (diagonals(covariances) * empty + tiny)
+    gains = (
+        np.minimum(d / np.maximum(counts - d, tiny), odds.clip(0) * (2 * explained).clip(0, 1))
+        ** 0.5
+    )
+    return hidden * gains[:, :, None] * gains[:, None, :]
 
 
 def _responsibilities(mixture: Mixture, block: Block, log_joint: Array) -> Sums:
@@ -140,7 +178,7 @@ def _responsibilities(mixture: Mixture, block: Block, log_joint: Array) -> Sums:
     weights, log_density = normalize(log_joint)
     if block.weights is not None:
         weights *= block.weights[..., None, :]
-    label_counts = np.zeros(())
+    label_counts = NOTHING
     if labels is not None and mixture.label_probs is not None:
         codes = np.arange(mixture.label_probs.shape[-1], dtype=labels.dtype)
         label_counts = weights[..., -1, :] @ (labels == codes[:, None]).astype(float).T

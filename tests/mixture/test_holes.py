@@ -12,7 +12,7 @@ from skposs._data.columns import Columns
 from skposs._data.dask_rows import DaskRows
 from skposs._data.rows import Rows
 from skposs._data.training import training_rows
-from skposs._mixture import conditional
+from skposs._mixture import conditional, e_step
 from skposs._mixture.completion import completed, observed_share, one_component, pair_shares
 from skposs._mixture.e_step import expect, moments_of
 from skposs._mixture.em import run_em
@@ -66,6 +66,7 @@ def by_hand(mixture, row):
 @pytest.mark.parametrize(("d", "piece"), [(1, 2**21), (4, 2**21), (4, 200), (24, 2**21)])
 def test_one_pass_matches_the_formulas(monkeypatch, d, piece, dof):
     monkeypatch.setattr(conditional, "PIECE_VALUES", piece)
+    monkeypatch.setattr(e_step, "_overfit", lambda *_: 0.0)
     rng = np.random.default_rng(d)
     mixture = some_mixture(rng, (3,), d, dof)
     X, counts = with_holes(rng, drawn(rng, mixture, 40)[0]), rng.integers(1, 4, 40).astype(float)
@@ -160,11 +161,48 @@ def test_dask_rows_give_the_same_moments_and_are_completed_lazily():
     assert_allclose(one_component(completed(lazy)).covariances, moments.covariances, atol=0.03)
 
 
+@pytest.mark.parametrize("sparse_column", [False, True])
+def test_few_complete_rows_do_not_make_the_covariance_singular(sparse_column):
+    rng = np.random.default_rng(6)
+    truth = some_mixture(rng, (1,), 13)
+    for _ in range(5):
+        X = with_holes(rng, drawn(rng, truth, 50)[0], 0.02 if sparse_column else 0.25)
+        X[10 if sparse_column else 50 :, 0] = np.nan
+        fitted = one_component(plain_rows(X)).covariances[0]
+        # New rows' mean squared distance, per column; plain EM gives from 10 to thousands.
+        assert np.trace(np.linalg.solve(fitted, truth.covariances[0])) / 13 < 4
+        assert (fitted.diagonal() < 4 * truth.covariances[0].diagonal()).all()
+
+
+def test_two_columns_never_seen_together_still_count_as_evidence():
+    X = np.random.default_rng(0).standard_normal((600, 2))
+    X[:300, 0] = X[300:, 1] = np.nan
+    assert_allclose(one_component(plain_rows(X)).covariances[0], np.eye(2), atol=0.15)
+    assert 10 < 600 * observed_share(plain_rows(X)) < 300
+
+
+def test_a_relation_that_only_the_complete_rows_keep_is_no_relation():
+    rng = np.random.default_rng(7)
+    X = rng.standard_normal((100, 4))
+    X[:20, 1], X[20:, 0] = X[:20, 2], np.nan
+    X[:, 3] = X[:, 1] + 1
+    columns = training_rows(X, None).columns
+    assert {0, 1, 2} <= set(columns.kept)
+    assert not columns.breaches(X).any()
+
+
+def test_a_column_that_the_sample_of_a_large_table_misses_gets_its_spread():
+    X = np.random.default_rng(8).normal(1e6, 1, (200_000, 2))
+    X[12:, 1] = np.nan
+    columns = training_rows(X, None).columns
+    assert_allclose([columns.center - 1e6, columns.scale], [[0, 0], [1, 1]], atol=0.8)
+
+
 def test_evidence_shrinks_with_the_pairs_observed():
     X = np.array([[1, 2], [np.nan, 1], [2, np.nan], [3, 5]])
     rows = plain_rows(X, np.array([1.0, 2, 3, 4]))
     assert_allclose(pair_shares(rows), [[0.8, 0.5], [0.5, 0.7]])
-    assert_allclose(observed_share(rows), 4 / (1 / 0.8 + 1 / 0.7 + 4))
+    assert_allclose(observed_share(rows), 4 / (1 / 0.8 + 1 / 0.7 + 2 / 0.56))
     assert observed_share(plain_rows(X[[0, 3]])) == 1
 
 
