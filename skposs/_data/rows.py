@@ -79,6 +79,8 @@ class Rows:
 
         if self.on_pass is not None:
             self.on_pass()
+        if len(self._starts) == 1:
+            return function(self.block)
         return add_up(map_in_order(add_stripe, self._stripes(self._starts), self.n_jobs))
 
     def map(self, function: Callable[[Block], Array]) -> Table:

@@ -45,13 +45,16 @@ class Ties:
 def find_ties(Z: Array, weights: Array) -> Ties | None:
     """Describe the ties in the standardised columns Z (d, n); None if there are none."""
     rounding, piles = np.zeros(len(Z)), []
-    for column, z in enumerate(Z):
+    ordered = np.sort(Z, axis=1)
+    repeats = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1) | (weights.max() >= 2)
+    for column in np.flatnonzero(repeats):
+        z = Z[column]
         seen = ~np.isnan(z)
         values, counts = distinct_values(z[seen], weights[seen])
         total = counts.sum()
         if len(values) < 2:
             continue
-        step = np.median(np.diff(values)) if counts[counts >= 2].sum() > total / 2 else 0.0
+        step = _median_gap(values) if counts[counts >= 2].sum() > total / 2 else 0.0
         rounding[column] = step**2 / 12
         for pile in np.flatnonzero(counts >= max(PILE_SHARE * total, PILE_ROWS)):
             width = _pile_width(values, counts, int(pile))
@@ -61,6 +64,11 @@ def find_ties(Z: Array, weights: Array) -> Ties | None:
         return None
     columns, values, variances = np.reshape(piles, (-1, 3)).T
     return Ties(rounding, columns.astype(int), values, variances)
+
+
+def _median_gap(values: Array) -> float:
+    gaps = np.sort(values[1:] - values[:-1])  # np.median takes ten times as long on so few
+    return float(gaps[len(gaps) // 2] + gaps[(len(gaps) - 1) // 2]) / 2
 
 
 def _pile_width(values: Array, counts: Array, pile: int) -> float:
