@@ -97,6 +97,12 @@ class Block:
         return d if self.holes is None else d - self.holes.sum(axis=0, dtype=np.int16).astype(int)
 
     @property
+    def log_jacobian(self) -> Array | np.float64:
+        """What puts each row's log-density in the user's units: one number, if no holes."""
+        log_scales = np.log(self.columns.scale[self.columns.kept])
+        return -log_scales.sum() if self.holes is None else -log_scales @ ~self.holes
+
+    @property
     def by_pattern(self) -> list[tuple[Array, Block]]:
         """The complete rows, then the others sorted by their holes; each with their positions."""
         if self._by_pattern is None:

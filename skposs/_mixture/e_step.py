@@ -90,10 +90,15 @@ def moments_of(block: Block, responsibilities: Array, damping: Array | float = 1
     )
 
 
+def user_log_density(mixture: Mixture, block: Block) -> Array:
+    """Return the log-densities (m,) of the rows' observed cells, in the user's units."""
+    return mixture.log_density(block) + block.log_jacobian
+
+
 def total_log_density(rows: Rows, mixture: Mixture) -> float:
-    """Return the weighted sum of the rows' log-densities, in the user's units."""
-    (total,) = rows.sum(lambda block: (_weighted_sum(mixture.log_density(block), block),))
-    return float(total) + rows.total * rows.columns.log_jacobian
+    """Return the weighted sum of `user_log_density`."""
+    (total,) = rows.sum(lambda block: (_weighted_sum(user_log_density(mixture, block), block),))
+    return float(total)
 
 
 def expected_log_likelihood(mixture: Mixture, moments: Moments) -> float:
