@@ -1,4 +1,4 @@
-"""What the four estimators share: a safe `fit`, access to rows, and the saved form."""
+"""What the estimators share: a safe `fit`, access to rows, and the saved form."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -27,13 +27,43 @@ from skposs._saving.records import from_plain, to_plain
 from skposs._saving.upgrade import FORMAT_VERSION, upgraded
 from skposs._typing import Table
 
-__all__ = ["COUNT_OR_AUTO", "Interval", "MixtureEstimator", "StrOptions"]
+__all__ = ["COUNT_OR_AUTO", "Interval", "MixtureEstimator", "SavedEstimator", "StrOptions"]
 
 COUNT_OR_AUTO = [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})]
 
 
-class MixtureEstimator(BaseEstimator):
-    """Base of the estimators. A fitted one has `_columns`, its working coordinates."""
+class SavedEstimator(BaseEstimator):
+    """Base of all estimators: a `fit` that fails changes nothing, and saved models keep loading."""
+
+    @contextmanager
+    def _safely(self) -> Iterator[None]:
+        """Check the parameters, then run the body of `fit`; on failure, restore the earlier fit."""
+        self._validate_params()
+        earlier = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: gathered(value) for name, value in super().__getstate__().items()}
+        return {**to_plain(state), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version")
+        super().__setstate__(from_plain(upgraded(type(self), state, version)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not type(self).__module__.startswith("skposs."):
+            return super().__reduce_ex__(protocol)
+        # By its public name, so that the class's file is free to move.
+        return blank, (type(self).__name__,), self.__getstate__()
+
+
+class MixtureEstimator(SavedEstimator):
+    """Base of those that fit a mixture. A fitted one has `_columns`, its working coordinates."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -56,23 +86,14 @@ class MixtureEstimator(BaseEstimator):
 
     @contextmanager
     def _fitting(self) -> Iterator[Callable[..., Rows]]:
-        """Surround the body of `fit`; if it fails, the earlier fit is put back.
-
-        Yields `training_rows`, set up with this estimator's threads and progress bar.
-        """
-        self._validate_params()
-        earlier = dict(vars(self))
-        try:
-            with single_threaded_blas(), ExitStack() as stack:
-                on_pass = None
-                if self.verbose:
-                    tqdm = import_extra("tqdm.auto", "progress").tqdm
-                    bar = tqdm(desc=f"{type(self).__name__}.fit", unit=" passes")
-                    on_pass = stack.enter_context(bar).update
-                yield partial(self._training_rows, on_pass=on_pass)
-        except BaseException:
-            self.__dict__ = earlier
-            raise
+        """Surround the body of `fit`; yield `training_rows` with threads and a progress bar."""
+        with self._safely(), single_threaded_blas(), ExitStack() as stack:
+            on_pass = None
+            if self.verbose:
+                tqdm = import_extra("tqdm.auto", "progress").tqdm
+                bar = tqdm(desc=f"{type(self).__name__}.fit", unit=" passes")
+                on_pass = stack.enter_context(bar).update
+            yield partial(self._training_rows, on_pass=on_pass)
 
     def _training_rows(self, *args: Any, **options: Any) -> Rows:
         return training_rows(*args, n_jobs=self.n_jobs, names=feature_names(self), **options)
@@ -102,18 +123,3 @@ class MixtureEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_columns" in vars(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: gathered(value) for name, value in super().__getstate__().items()}
-        return {**to_plain(state), "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format_version")
-        super().__setstate__(from_plain(upgraded(type(self), state, version)))
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if not type(self).__module__.startswith("skposs."):
-            return super().__reduce_ex__(protocol)
-        # By its public name, so that the class's file is free to move.
-        return blank, (type(self).__name__,), self.__getstate__()

@@ -47,7 +47,7 @@ def find_ties(Z: Array, weights: Array) -> Ties | None:
     rounding, piles = np.zeros(len(Z)), []
     ordered = np.sort(Z, axis=1)
     repeats = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1) | (weights.max() >= 2)
-    for column in np.flatnonzero(repeats):
+    for column in np.flatnonzero(repeats).tolist():
         z = Z[column]
         seen = ~np.isnan(z)
         values, counts = distinct_values(z[seen], weights[seen])
