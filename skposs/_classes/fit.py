@@ -1,27 +1,38 @@
-"""From labelled rows to the classifier: choose on a sample, fit on all rows, calibrate."""
+"""From labelled rows to the classifier: screen, choose on a sample, correct labels, finish."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skposs._classes.held_out import Folds
-from skposs._classes.labelled_start import stratified_sample
-from skposs._classes.rule import ClassRule, label_table
-from skposs._classes.selection import Selection
+from skposs._calibration.rarity import fit_rarity
+from skposs._classes.held_out import ALL_ROWS, FOLDS, Folds
+from skposs._classes.junk import find_junk
+from skposs._classes.link import Link, core_slips, fit_link, no_slips, wrong_share
+from skposs._classes.review import Review
+from skposs._classes.rule import ClassRule
+from skposs._classes.sample import label_shares, stratified_sample
+from skposs._classes.selection import Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
+from skposs._classes.shapes import Shape, base_shape
+from skposs._classes.starts import first_memberships
+from skposs._classes.wild import fenced, find_fences
 from skposs._data.rows import Rows
+from skposs._data.splits import deal_folds
 from skposs._data.ties import Ties
 from skposs._data.training import MERGED_ROWS
+from skposs._mixture.completion import completed
 from skposs._mixture.em import Fit, run_em
-from skposs._search.family import Family
 from skposs._typing import Array
 
 # The choice is made on this many rows, or on this many for each class and feature if that is more.
-SAMPLED_ROWS = 3000
+SAMPLED_ROWS = 5000
 ROWS_PER_UNKNOWN = 5
 # With fewer rows than this beyond one for each class, nothing shows the classes' spread, and this
 # share of a column's variance stands in.
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
+# Labels are corrected and the choice made again, this many times, while this share seems wrong.
+CORRECTIONS, WORTH_CORRECTING = 2, 0.03
+SIGNAL = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,51 +42,102 @@ class Classifier:
     fit: Fit
     rule: ClassRule
     ranks: ClassRanks
+    review: Review
     table: dict[str, Array]
 
 
+@dataclass(frozen=True, eq=False)
+class _Round:
+    """One choice among the candidates, and the link fitted to the winner."""
+
+    selection: Selection
+    best: Candidate
+    link: Link
+
+    @property
+    def wrong_share(self) -> float:
+        return wrong_share(self.link.confusion, self.selection.shares)
+
+
 def fit_classifier(
-    rows: Rows,
-    n_components: int | None,
-    family: Family,
-    shrinkage: float | None,
-    label_noise: bool,
-    rng: np.random.Generator,
-    *,
-    max_iter: int,
-    tol: float,
+    rows: Rows, options: Options, rng: np.random.Generator, *, max_iter: int, tol: float
 ) -> Classifier:
-    """Fit rows whose class codes run from 0 without gaps. None leaves a choice to the data."""
-    frequencies = _class_shares(rows)
+    """Fit rows whose class codes run from 0 without gaps."""
+    frequencies, rarity = label_shares(rows), fit_rarity(rows, None)
     if rows.total < len(frequencies) + FEWEST_SPARE_ROWS:
         blur = np.full(rows.n_features, UNSEEN_VARIANCE)
         rows = replace(rows, columns=replace(rows.columns, ties=Ties.of_rounding(blur)))
     size = max(SAMPLED_ROWS, ROWS_PER_UNKNOWN * len(frequencies) * rows.n_features)
-    sample = stratified_sample(rows, size, rng)
-    folds = Folds(sample, _class_shares(sample), label_noise, rng)
-    selection = Selection(folds, family, shrinkage)
-    best = selection.run(n_components, label_noise)
+    sample, sampled = stratified_sample(rows, size, rng), len(rows) > size
+    fences = find_fences(sample)
+    rows, sample = fenced(rows, fences), fenced(sample, fences).sample(len(sample), rng)
+    folds = Folds(*deal_folds(sample, FOLDS, rng))
 
-    # The sample holds more than their share of rare classes.
-    boost = frequencies / folds.frequencies
-    start = best.moments[-1]
-    counts = start.counts * (rows.total / sample.total)
-    counts[: len(best.owners)] *= boost[best.owners]
-    # The same two steps as in the folds, so that what they measured holds for the result.
-    table = label_table(frequencies, best.flip_rate)[best.owners]
-    scout, structure = (replace(each, label_probs=table) for each in (best.scout, best.structure))
-    scout = replace(scout, rough=len(rows) > MERGED_ROWS)
-    fit = run_em(rows, replace(start, counts=counts), scout, max_iter=max_iter, tol=tol)
-    fit = replace(fit, mixture=structure(fit.moments), structure=structure)
+    if folds.categorical:  # it has no depth, by which to tell wrong labels from overlap
+        options = replace(options, label_noise=False)
+    filled = completed(folds.rows)
+    junk = find_junk(filled) if options.family.noise else np.zeros(len(filled), bool)
+    base = base_shape(filled, junk, options.family.noise)
+    memberships, slips = first_memberships(filled, junk), no_slips(len(frequencies))
+    chosen = _choose(Selection(folds, filled, memberships, slips, base, options, rng))
+    if options.label_noise:
+        chosen = _with_labels_corrected(chosen)
+    needs_em = sampled or (options.n_components or 1) > 1
+    best = chosen.selection.refined(chosen.best, chosen.link.confusion, needs_em=needs_em)
+    link = chosen.link if best is chosen.best else _choose(chosen.selection, best).link
 
-    sharpness, flip_rate = folds.calibrate(best.held_out, len(selection.candidates))
-    rule = ClassRule(fit.mixture, best.owners, frequencies, sharpness, flip_rate)
-    held_out = replace(best.held_out, proba=best.held_out.proba * boost[:, None])
-    ranks = rank_classes(rule, held_out, replace(folds.rows, weights=folds.weights))
-    return Classifier(fit, rule, ranks, selection.table())
+    # A sample holds more than their share of rare classes.
+    boost = frequencies / label_shares(sample)
+    fit = _fit_all(rows, best, boost, max_iter=max_iter, tol=tol)
+    rule = ClassRule(fences, fit.mixture, best.owners, link.reweighted(boost))
+    held_out = replace(folds.rows, weights=folds.weights * ~junk)
+    ranks = rank_classes(rule, rarity, best.held_out, held_out)
+    review = Review.of(rule, folds, best.held_out if len(rows) <= MERGED_ROWS else None)
+    return Classifier(fit, rule, ranks, review, chosen.selection.table(best))
 
 
-def _class_shares(rows: Rows) -> Array:
-    assert rows.labels is not None
-    totals = np.bincount(rows.labels + 1, rows.weights)[1:]
-    return totals / totals.sum()
+def _choose(selection: Selection, best: Candidate | None = None) -> _Round:
+    best = best or selection.run()
+    labelled = selection.labelled(best.held_out)
+    return _Round(
+        selection, best, fit_link(labelled, selection.slips, selection.options.label_noise)
+    )
+
+
+def _with_labels_corrected(first: _Round) -> _Round:
+    """Suppose that the other labels in each class's core are wrong, move those rows, and refit.
+
+    The result stands if its link still finds them wrong, which overlap does not allow.
+    """
+    last, labelled = first, first.selection.labelled(first.best.held_out)
+    if first.best.score < np.log(labelled.shares)[labelled.labels] @ labelled.weights + SIGNAL:
+        return first
+    for _ in range(CORRECTIONS):
+        selection, held_out = last.selection, last.best.held_out
+        slips = core_slips(selection.labelled(held_out), last.link)
+        if wrong_share(slips, selection.shares) < WORTH_CORRECTING:
+            break
+        rival = _choose(selection.corrected(last.link.true_proba(held_out.log_ratios), slips))
+        if rival.wrong_share < WORTH_CORRECTING:
+            break
+        last = rival
+    return last
+
+
+def _fit_all(rows: Rows, best: Candidate, boost: Array, *, max_iter: int, tol: float) -> Fit:
+    """Take the steps that the folds took on all rows, so that what they measured holds."""
+    moments, owners = best.start(ALL_ROWS)[0], best.owners
+    if best.em_shape is None:
+        mixture = best.shape(moments)
+        return Fit(mixture, moments, np.array(np.nan), np.array(True), 1, rows.total, best.shape)
+
+    def for_all_rows(shape: Shape) -> Shape:
+        table, frequencies = shape.label_probs * boost, shape.frequencies * boost
+        table /= table.sum(axis=1, keepdims=True)
+        return replace(shape, label_probs=table, frequencies=frequencies)
+
+    counts = moments.counts[: len(owners)] * boost[owners]
+    start = replace(moments, counts=counts * (rows.total / counts.sum()))
+    em_shape = replace(for_all_rows(best.em_shape), rough=len(rows) > MERGED_ROWS)
+    fit, shape = run_em(rows, start, em_shape, max_iter=max_iter, tol=tol), for_all_rows(best.shape)
+    return replace(fit, mixture=shape(fit.moments), structure=shape)

@@ -1,186 +1,224 @@
-"""The choice of one structure for the classifier, by the likelihood of held-out labels.
-
-EM decides which rows to trust, and is run a few times. Given its moments, a structure costs one
-M-step for each fold, so many are compared.
-"""
+"""The choice of the components' number and shape, by the likelihood of held-out labels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from skposs._classes.held_out import Folds
-from skposs._classes.labelled_start import labelled_start, split_classes
-from skposs._classes.rule import Evidence, label_table
+from skposs._classes.held_out import ALL_ROWS, Folds
+from skposs._classes.link import Labelled, best_likelihood
+from skposs._classes.rule import Evidence, weigh
+from skposs._classes.shapes import DOFS, Shape, shapes_to_try
+from skposs._classes.starts import Start, kmeans_start, kmeans_view
+from skposs._data.rows import Rows
 from skposs._data.validation import most_components
-from skposs._mixture.e_step import Moments
-from skposs._mixture.em import run_em
-from skposs._mixture.m_step import Structure
+from skposs._mixture.completion import completed
 from skposs._search.family import Family, subspace_size
+from skposs._search.growth import grow
 from skposs._typing import Array
 
-SHRINKAGES = (0.0, 0.05, 0.3, 0.9)
-MOST_PROJECTED = 3
-# Junk is at least as spread out as the data in every column; less, and it takes diffuse classes.
-REMOTENESS = 1.0
-# EM assumes this share of wrong labels; its result is not sensitive to the figure.
-ASSUMED_FLIP_RATE = 0.05
-# "auto" gives a class up to this many Gaussians, if it has this many labelled rows for each, and
-# one for each feature.
-MOST_COMPONENTS, ROWS_PER_COMPONENT = 3, 15
-FOLD_ITERATIONS, FOLD_TOL = 12, 3e-3
-# Structures that are compared again after a second EM.
-SHORTLIST = 4
-# Rows for each feature that count as few.
-SCARCE = 3
-# From this many features each M-step is dear and EM changes little, so the search is cut short.
-WIDE, WIDE_ITERATIONS = 100, 2
-# The log-likelihood that each further Gaussian must gain; among many candidates some are lucky.
-COMPONENT_COST = 1.0
-# Light shrinkage is seldom far from the best, so it wins close contests.
-LIGHT_SHRINKAGE_BONUS = 1.0
+# "auto" multiplies the components of a class by this, while each has this many labelled rows.
+GROWTH, ROWS_PER_COMPONENT = 3, 4
+# It stops before their covariances hold this many values, which bounds the time of a fit.
+MOST_VALUES = 300_000
+# The log-likelihood that each growth must gain; among many candidates some are lucky.
+GROWTH_COST = 2.0
+# The mean log-density of a row counts this much beside the labels: it decides when they are few.
+DENSITY_WEIGHT = 3.0
+POWER = 2
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimator's parameters. None leaves a choice to the data."""
+
+    n_components: int | None
+    family: Family
+    shrinkage: float | None
+    label_noise: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A structure, the moments that it was given (each fold's, then all rows'), and its score."""
+    """A shape, the moments that it is given, and what the folds made of them."""
 
-    structure: Structure
-    scout: Structure  # the structure of the EM that gave the moments
-    owners: Array
-    flip_rate: float
-    moments: Moments
+    shape: Shape
+    start: Start
+    parts: Array  # (classes,): the number of components in each
     held_out: Evidence
     score: float
+    em_shape: Shape | None = None  # that of the EM which gave the moments, if one did
+
+    @property
+    def owners(self) -> Array:
+        """Each component's class."""
+        return np.repeat(np.arange(len(self.parts)), self.parts)
 
 
 class Selection:
-    """The candidates tried on rows in memory."""
+    """The candidates for one guess at the rows' true classes."""
 
-    def __init__(self, folds: Folds, family: Family, shrinkage: float | None):
-        self.rows = rows = folds.rows
-        self.folds, self.family = folds, family
-        # With few rows for each feature only a shrunken covariance can win, and a remote
-        # background would fit new rows better than the classes do.
-        self.scarce = len(rows) < SCARCE * rows.n_features
-        self.base = replace(family.base, remoteness=0.0 if self.scarce else REMOTENESS)
-        self.wide = rows.n_features >= WIDE
-        self.shrinkages = (
-            SHRINKAGES[self.scarce and self.wide :] if shrinkage is None else (shrinkage,)
-        )
-        self.n_classes = len(folds.frequencies)
-        self.start = labelled_start(rows, folds.training, self.n_classes, family.noise)
-        self.candidates: list[Candidate] = []
+    def __init__(
+        self,
+        folds: Folds,
+        filled: Rows,
+        memberships: Array,
+        slips: Array,
+        base: Shape,
+        options: Options,
+        rng: np.random.Generator,
+    ):
+        self.folds, self.filled, self.memberships = folds, filled, memberships
+        self.slips, self.base, self.options, self.rng = slips, base, options, rng
+        self.first_memberships = memberships
+        assert filled.labels is not None
+        self.labels, self.clean = filled.labels, memberships.any(axis=0)
+        self.sizes = memberships @ (filled.counts * (self.labels >= 0))
+        self.shares = self.sizes / self.sizes.sum()
+        self.scored = np.flatnonzero(self.clean * folds.weights * (self.labels >= 0))
+        self.incomplete = folds.rows.has_holes or bool((self.labels < 0).any())
+        self.lines: list[dict[str, Any]] = []
 
-    def run(self, n_components: int | None, label_noise: bool) -> Candidate:
-        """Return the best candidate, with `n_components` Gaussians in a class if that is given."""
-        best = self._one_for_each_class(ASSUMED_FLIP_RATE if label_noise else 0.0)
-        assert self.rows.labels is not None
-        labels, single = self.rows.labels + 1, best
-        if n_components is not None:
-            parts = np.clip(np.bincount(labels)[1:] // 2, 1, n_components)
-            if parts.max() > 1:
-                self.candidates = self._several_for_each_class(single, parts)
-            return _best(self.candidates)
-        needed = max(ROWS_PER_COMPONENT, self.rows.n_features)
-        room = np.bincount(labels, self.rows.counts)[1:].astype(int) // needed
-        allowed = most_components(self.rows.n_features) // self.n_classes
-        for count in range(2, min(MOST_COMPONENTS, room.max(), allowed) + 1):
-            self.candidates += self._several_for_each_class(single, np.clip(room, 1, count))
-            best, before = _best(self.candidates), best
-            if best is before:
-                break
-        return best
+    def run(self) -> Candidate:
+        """Return the best candidate."""
+        return self._with_best_tails(self._best_count())
 
-    def table(self) -> dict[str, Array]:
-        """Describe the candidates, best first."""
-        lines = [
-            {
-                "n_components": np.bincount(each.owners).max(),
-                "n_directions": subspace_size(
-                    each.structure, len(each.owners), self.rows.n_features
-                ),
-                "covariance_type": each.structure.covariance_type,
-                "shrinkage": each.structure.shrinkage,
-                "trusts_labels": each.flip_rate == 0,
-                "score": each.score,
-            }
-            for each in _ranked(self.candidates)
-        ]
-        return {name: np.array([line[name] for line in lines]) for name in lines[0]}
+    def _best_count(self) -> Candidate:
+        single, wanted = self._one_for_each_class(), self.options.n_components
+        if wanted == 1:
+            return single
+        self._complete_under(single)
+        self._view = kmeans_view(self.filled, self.filled.counts * self.clean)
+        self._shapes = self._open_shapes(several=True)
+        if wanted is None:
+            return grow(single, self._enlarged, lambda candidate: -candidate.score)[0]
+        distinct = np.bincount(self.labels + 1)[1:]
+        self.lines.clear()
+        return self._several_for_each_class(np.clip(distinct // 2, 1, wanted))
 
-    def _one_for_each_class(self, flip_rate: float) -> Candidate:
-        owners, start, main = np.arange(self.n_classes), self.start, self._main_structures()
-        scout = replace(main[0], shrinkage=self.shrinkages[-2:][0])
-        if not self.wide:
-            scout = _best(self._compare(start, scout, main, owners, flip_rate)).structure
-        found = _ranked(self._refit(start, scout, main + self._variations(), owners, flip_rate))
-        shortlist = [candidate.structure for candidate in found[: 1 if self.wide else SHORTLIST]]
-        if flip_rate:  # an EM that doubts labels can hand a real subgroup to another class
-            found += self._refit(start, shortlist[0], shortlist, owners, 0.0)
-        self.candidates = found
+    def refined(self, best: Candidate, confusion: Array, *, needs_em: bool) -> Candidate:
+        """Try `best` after EM with this `confusion`, in which far rows count less or do not.
+
+        EM moves a few large components far and many small ones hardly at all, so those get it
+        only if the caller `needs_em`, or has rows that only EM can use.
+        """
+        needs_em = best.em_shape is None and (needs_em or self.incomplete)
+        cheap = best.parts.max() <= GROWTH and len(best.owners) <= self._most_components()
+        students = {best.shape.student} if cheap or needs_em else set()
+        found = [] if needs_em else [best]
+        for student in sorted(students | ({False} if needs_em else set())):
+            shape = replace(best.shape, student=student, label_probs=confusion[best.owners])
+            start = self.folds.after_em(best.start, shape)
+            found += self._compare(start, [best.shape], best.parts, shape)
         return _best(found)
 
-    def _several_for_each_class(self, single: Candidate, parts: Array) -> list[Candidate]:
-        owners, structures = np.repeat(np.arange(self.n_classes), parts), self._main_structures()
-        scout = replace(single.structure, n_directions=structures[0].n_directions)
-        start = split_classes(self.start, parts)  # one Gaussian for a class may have led EM astray
-        return self._refit(start, scout, structures, owners, single.flip_rate)
+    def corrected(self, proba: Array, slips: Array) -> "Selection":
+        """Return the selection in which each row is in its likeliest class, given its label.
 
-    def _main_structures(self) -> list[Structure]:
-        scouts = self.family.scouts(self.base)
-        return [replace(scout, shrinkage=each) for scout in scouts for each in self.shrinkages]
+        `proba` (classes, n) is held out. It is squared, since wrong labels have blunted it.
+        """
+        classes = np.arange(len(slips))[:, None]
+        likeliest = (proba**POWER * slips[:, self.labels]).round(9).argmax(axis=0)
+        # A class that would lose most of its rows has no core, and keeps them.
+        kept = (self.labels == classes) @ (self.clean * np.where(likeliest == self.labels, 1, -1))
+        movable = (self.labels >= 0) & (self.folds.fold >= 0) & (kept > 0)[self.labels]
+        memberships = np.where(movable, likeliest, self.labels) == classes
+        memberships = np.where(self.labels >= 0, memberships * self.clean, self.first_memberships)
+        return Selection(
+            self.folds, self.filled, memberships, slips, self.base, self.options, self.rng
+        )
 
-    def _variations(self) -> list[Structure]:
-        """Return the diagonal and the projected structures."""
-        main, d, variations = self._main_structures(), self.rows.n_features, []
-        seen = {(structure.covariance_type, structure.n_directions) for structure in main}
-        largest = 0 if self.scarce else MOST_PROJECTED
-        base = replace(self.base, shrinkage=self.shrinkages[0])
-        for member in self.family.members(base, self.n_classes, d):
-            small = self.family.n_directions != "auto" or (member.n_directions or 0) <= largest
-            if small and (member.covariance_type, member.n_directions) not in seen:
-                variations.append(member)
-        return variations
+    def table(self, best: Candidate) -> dict[str, Array]:
+        """Describe the candidates: the one chosen, and then the others from the best down."""
+        lines = sorted(
+            self.lines, key=lambda line: (line["score"] != best.score, -round(line["score"], 6))
+        )
+        return {name: np.array([line[name] for line in lines]) for name in lines[0]}
 
-    def _refit(
-        self,
-        start: Moments,
-        scout: Structure,
-        structures: list[Structure],
-        owners: Array,
-        flip_rate: float,
-    ) -> list[Candidate]:
-        """Run EM with `scout` in every fold, and compare `structures` on its moments."""
-        scout = self._labelled(scout, owners, flip_rate)
-        max_iter = WIDE_ITERATIONS if self.wide else FOLD_ITERATIONS
-        fit = run_em(self.folds.training, start, scout, max_iter=max_iter, tol=FOLD_TOL)
-        return self._compare(fit.moments, scout, structures, owners, flip_rate)
+    def labelled(self, held_out: Evidence) -> Labelled:
+        """Return the evidence on the held-out rows that have a label and are no junk."""
+        scored, shares = self.scored, self.shares
+        log_ratios = held_out.log_ratios.take(scored, axis=1)
+        return Labelled(log_ratios, self.labels[scored], self.folds.evidence[scored], shares)
+
+    def _with_best_tails(self, best: Candidate) -> Candidate:
+        others = [replace(best.shape, dof=dof) for dof in DOFS[1:] if best.shape.student]
+        return _best([best, *self._compare(best.start, others, best.parts, best.em_shape)])
+
+    def _most_components(self) -> int:
+        d = self.filled.n_features
+        return min(most_components(d), MOST_VALUES // d**2)
+
+    def _one_for_each_class(self) -> Candidate:
+        parts, shapes = np.ones(len(self.sizes), int), self._open_shapes(several=False)
+        training = self.folds.training
+        start = kmeans_start(self.filled, None, self.memberships, training, parts, self.rng)
+        best = _best(self._compare(start, shapes, parts))
+        if self.incomplete:
+            self.lines.clear()
+            start = self.folds.after_em(start, best.shape)
+            best = _best(self._compare(start, shapes, parts, best.shape))
+        return best
+
+    def _complete_under(self, single: Candidate) -> None:
+        """Let one component a class fill the holes and name the unlabelled rows, for k-means."""
+        if self.incomplete:
+            mixture = single.shape(single.start(ALL_ROWS))[0]
+            self.filled = completed(self.folds.rows, mixture)
+            evidence = weigh(mixture, single.owners, self.folds.rows.block)
+            guesses = evidence.distances.argmin(axis=0) == single.owners[:, None]
+            self.memberships = np.where(self.labels < 0, guesses * self.clean, self.memberships)
+
+    def _enlarged(self, previous: Candidate) -> Candidate | None:
+        room = np.maximum(self.sizes // ROWS_PER_COMPONENT, 1).astype(int)
+        most = max(self._most_components() // len(room), 1)
+        parts = np.minimum(room, min(GROWTH * previous.parts.max(), most))
+        if parts.sum() < 1.3 * previous.parts.sum():
+            return None
+        return self._several_for_each_class(parts)
+
+    def _several_for_each_class(self, parts: Array) -> Candidate:
+        training = self.folds.training
+        start = kmeans_start(self.filled, self._view, self.memberships, training, parts, self.rng)
+        return _best(self._compare(start, self._shapes, parts))
+
+    def _open_shapes(self, *, several: bool) -> list[Shape]:
+        family, shrinkage = self.options.family, self.options.shrinkage
+        d = self.filled.n_features
+        return shapes_to_try(self.base, family, shrinkage, several=several, d=d)
 
     def _compare(
-        self,
-        moments: Moments,
-        scout: Structure,
-        structures: list[Structure],
-        owners: Array,
-        flip_rate: float,
+        self, start: Start, shapes: list[Shape], parts: Array, em_shape: Shape | None = None
     ) -> list[Candidate]:
-        found = []
-        for structure in structures:
-            structure = self._labelled(structure, owners, flip_rate)
-            held_out = self.folds.predict(structure(moments[:-1]), owners)
-            score = self.folds.score(held_out) - COMPONENT_COST * (len(owners) - self.n_classes)
-            score += LIGHT_SHRINKAGE_BONUS * (structure.shrinkage == SHRINKAGES[1])
-            found.append(Candidate(structure, scout, owners, flip_rate, moments, held_out, score))
+        if not shapes:
+            return []
+        owners = np.repeat(np.arange(len(parts)), parts)
+        shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
+        cost, found = GROWTH_COST * np.log(parts.max()), []
+        for shape, held_out in zip(shapes, self.folds.predict(start, shapes, owners), strict=True):
+            score = self._score(held_out) - cost
+            found.append(Candidate(shape, start, parts, held_out, score, em_shape))
+            self.lines.append(
+                {
+                    "n_components": parts.max(),
+                    "n_directions": subspace_size(shape, len(owners), self.filled.n_features),
+                    "covariance_type": shape.covariance_type,
+                    "shrinkage": shape.shrinkage,
+                    "pooling": shape.made_up_rows,
+                    "dof": shape.dof if shape.student else np.inf,
+                    "em": em_shape is not None,
+                    "score": score,
+                }
+            )
         return found
 
-    def _labelled(self, structure: Structure, owners: Array, flip_rate: float) -> Structure:
-        table = label_table(self.folds.frequencies, flip_rate)
-        return replace(structure, label_probs=table[owners])
-
-
-def _ranked(candidates: list[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: -round(candidate.score, 6))
+    def _score(self, held_out: Evidence) -> float:
+        weights = self.folds.weights * self.clean
+        likelihood = best_likelihood(self.labelled(held_out), self.slips)
+        unlabelled_share = weights[self.labels < 0].sum() / max(weights.sum(), 1)
+        density = held_out.log_density @ weights / max(weights.sum(), 1)
+        return float(likelihood + DENSITY_WEIGHT * unlabelled_share * density)
 
 
 def _best(candidates: list[Candidate]) -> Candidate:
-    return _ranked(candidates)[0]
+    return max(candidates, key=lambda candidate: round(candidate.score, 6))

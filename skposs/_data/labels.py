@@ -1,5 +1,6 @@
 """Class labels as codes from 0, with -1 for a row that has none."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ BATCH = 2**16
 def check_labels(y: Any, n_rows: int) -> Array:
     """Return y as a vector with one label for each row."""
     y = gathered(y)
-    if hasattr(y, "isna") and np.any(y.isna()):  # pandas has several kinds of empty
-        y = y.astype(object).where(y.notna(), np.nan)
+    empty = np.asarray(y.isna()) if hasattr(y, "isna") else np.ma.getmask(y)
+    if empty.any():  # pandas has several kinds of empty
+        y = np.where(empty, np.nan, np.asarray(y.astype(object)))
     # NumPy would turn the NaN or the -1 in a list of text into more text.
     mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
     y = np.asarray(y, dtype=object if mixed else None)
@@ -35,9 +37,27 @@ def is_unlabeled(y: Array, unlabeled: Any) -> Array:
     return (y == unlabeled) | (y == str(unlabeled) if y.dtype.kind in "OU" else False)
 
 
-def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Array, Array]:
-    """Return the sorted classes that have any weight, and each row's code."""
+def check_label_type(y: Array, classes: Array) -> None:
+    """Refuse text beside classes that are numbers, and the reverse: no label could ever match."""
+    kinds = [_kinds(labels) for labels in (y, classes)]
+    if kinds[0] - kinds[1]:
+        given, fitted = (" and ".join(sorted(each)) for each in kinds)
+        raise ValueError(
+            f"The labels are {given}, but the classes are {fitted}: {classes[:5].tolist()}. "
+            "Pass labels of the type that was used in fit."
+        )
+
+
+def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Array, Array, Array]:
+    """Return the sorted classes, a mask of those that have weight, and each row's code in those."""
     labelled = ~is_unlabeled(y, unlabeled)
+    if unlabeled is not None and labelled.all():
+        warnings.warn(
+            f"unlabeled={unlabeled!r} is not among the labels, so every row counts as labelled. "
+            "If y was encoded on its way here, as by Bagging or Voting, the marker has become a "
+            "class: fit this estimator directly. If all rows have labels, pass unlabeled=None.",
+            stacklevel=3,
+        )
     if (_is_empty(y) & labelled).any():
         raise ValueError(
             "y has empty cells (NaN). Drop those rows, or pass unlabeled=np.nan to use them "
@@ -45,8 +65,7 @@ def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Arra
         )
     parts = list(gen_batches(len(y), BATCH))  # so that no temporary is as large as y
     try:
-        counted = labelled if weights is None else labelled & (weights > 0)
-        classes = np.unique(np.concatenate([np.unique(y[part][counted[part]]) for part in parts]))
+        classes = np.unique(np.concatenate([np.unique(y[part][labelled[part]]) for part in parts]))
     except TypeError:
         raise ValueError("y mixes text and numbers. Give every label the same type.") from None
     if classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
@@ -57,16 +76,25 @@ def encode_labels(y: Array, weights: Array | None, unlabeled: Any) -> tuple[Arra
         np.isinf(classes).any() or (classes != classes.round()).any()
     ):
         raise ValueError("Unknown label type: y is continuous or has infinity; it needs classes.")
-    if len(classes) < 2:
-        raise ValueError(
-            f"y has {len(classes)} class among its labelled rows; at least 2 classes are needed. "
-            "To model one class, use PossibilisticGMM."
-        )
     codes = np.full(len(y), -1, np.int16 if len(classes) < 2**15 else int)
     for part in parts:
-        known = y[part][counted[part]]
-        codes[part][counted[part]] = np.searchsorted(classes, known)
-    return classes, codes
+        codes[part][labelled[part]] = np.searchsorted(classes, y[part][labelled[part]])
+    present = np.ones(len(classes), bool)
+    if weights is not None:
+        present = np.bincount(codes + 1, weights, len(classes) + 1)[1:] > 0
+        renumbered = np.where(present, np.cumsum(present) - 1, -1)
+        codes = np.append(renumbered, -1).astype(codes.dtype)[codes]
+    if present.sum() < 2:
+        raise ValueError(
+            f"y has {present.sum()} class among its labelled rows with weight; at least 2 classes "
+            "are needed. To model one class, use PossibilisticGMM."
+        )
+    return classes, present, codes
+
+
+def _kinds(labels: Array) -> set[str]:
+    types = set(map(type, labels if labels.dtype.kind == "O" else labels[:1]))
+    return {"text" if issubclass(each, str | bytes) else "numbers" for each in types}
 
 
 def _is_empty(y: Array) -> Array:

@@ -111,7 +111,7 @@ def test_an_unseen_class_off_the_subspace_gets_the_empty_set(groups):
     X, y = groups([100, 100])
     model, unseen = fit(X, y, n_directions=1), X[:100] + np.array([0, 9, 0])
     assert not model.predict_set(unseen, 0.05).any()
-    assert model.predict_proba([[0, 1e6, 0]]).max() < 0.7
+    assert model.predict_proba([[0, 1e6, 1e6]]).max() < 0.7
 
 
 def test_unlabelled_rows_help_and_are_not_scored(groups):
