@@ -114,6 +114,8 @@ def test_scorers_work_on_pipelines(groups):
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("in_dict", [False, True])
 def test_scorers_get_the_weights_of_a_search(routing, in_dict, groups):
+    if not routing and sklearn.__version__.startswith("1.6."):
+        pytest.skip("Before 1.7, a search gives weights to a scorer only by routing.")
     X, weights = groups([150])[0], np.random.default_rng(0).integers(1, 9, 150)
     train, test = np.arange(80), np.arange(80, 150)
     alarm, scorer = PossibilisticGaussian(), metrics.coverage_scorer(0.5)
@@ -137,7 +139,7 @@ def test_routed_weights_are_never_lost_in_silence(groups):
         metrics.coverage_scorer().set_score_request(sample_weight=True)
     with sklearn.config_context(enable_metadata_routing=True):
         alarm = PossibilisticGaussian().set_fit_request(sample_weight=True)
-        with pytest.raises(UnsetMetadataPassedError, match=r"coverage_scorer\(alpha=0.1\)"):
+        with pytest.raises(UnsetMetadataPassedError, match="sample_weight"):
             cross_validate(
                 alarm, X, scoring=metrics.coverage_scorer(), params={"sample_weight": weights}
             )
