@@ -15,11 +15,9 @@ from skposs._typing import Array, Table
 
 Sums = tuple[Array, ...]
 
-# A block's lifted features stay in the cache, yet outweigh the cost of Python's calls.
-BLOCK_VALUES = 400_000
-BLOCK_ROWS = (2000, 8000)  # at powers of two, a block's features evict one another from the cache
-# Blocks in one thread's task. It is fixed so that sums do not depend on n_jobs.
-STRIPE_BLOCKS = 8
+# A block's lifted features stay in the cache, yet outweigh Python's calls, which threads take in turn.
+BLOCK_VALUES = 800_000
+BLOCK_ROWS = (2000, 16_000)  # at powers of two, a block's features evict each other from the cache
 # Tables whose lifted features are fewer than this keep their blocks between passes.
 RESIDENT_VALUES = 2**21
 
@@ -72,31 +70,28 @@ class Rows:
         return self._cut(slice(None))
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
-        """Add up `function(block)` over all blocks, in a fixed order."""
-
-        def add_stripe(starts: range) -> Sums:
-            return add_up(function(self._block_at(start)) for start in starts)
-
+        """Add up `function(block)` over all blocks, in an order that n_jobs does not change."""
         if self.on_pass is not None:
             self.on_pass()
         if len(self._starts) == 1:
             return function(self.block)
-        return add_up(map_in_order(add_stripe, self._stripes(self._starts), self.n_jobs))
+        with single_threaded_blas():
+            parts = map_in_order(lambda i: function(self._block_at(i)), self._starts, self.n_jobs)
+            return add_up(parts)
 
     def map(self, function: Callable[[Block], Array]) -> Table:
         """Stack `function(block)`, of shape (m, ...), over all blocks."""
         if len(self._starts) == 1:
             return np.ascontiguousarray(function(self.block))
 
-        def fill_stripe(starts: range) -> None:
-            for start in starts:
-                out[start : start + starts.step] = function(self._block_at(start))
+        def write(start: int) -> None:
+            out[start : start + self._starts.step] = function(self._block_at(start))
 
         with single_threaded_blas():
             first = function(self._block_at(0))
             out = np.empty((len(self), *first.shape[1:]), first.dtype)
             out[: len(first)] = first
-            list(map_in_order(fill_stripe, self._stripes(self._starts[1:]), self.n_jobs))
+            list(map_in_order(write, self._starts[1:], self.n_jobs))
         return out
 
     def take(self, index: Array) -> Rows:
@@ -133,10 +128,6 @@ class Rows:
         fewest, most = BLOCK_ROWS
         step = min(max(BLOCK_VALUES // lifted_size(self.n_features), fewest), most)
         return range(0, len(self), step)
-
-    @staticmethod
-    def _stripes(starts: range) -> list[range]:
-        return [starts[i : i + STRIPE_BLOCKS] for i in range(0, len(starts), STRIPE_BLOCKS)]
 
     @cached_property
     def _resident(self) -> dict[int, Block]:

@@ -1,6 +1,7 @@
 """Two ways to get a block's squared distances and weighted moments, and the choice between them.
 
-Both treat the components of a whole batch as one flat list of c components.
+Both treat the components of a whole batch as one flat list of c components. Sums over rows use
+`np.dot`: `@` keeps other threads waiting when its result is small, however long it takes.
 """
 
 from functools import cached_property
@@ -37,7 +38,7 @@ class LiftedKernel:
 
     def accumulate(self, block: Block, weights: Array) -> Array:
         """Return sums that add over blocks, given each row's weights (c, m)."""
-        return weights @ block.lifted.T
+        return np.dot(weights, block.lifted.T)
 
     def from_centered(self, sums: Array) -> Array:
         """Turn sums (c, 1 + d, 1 + d) about the centers into sums like those of `accumulate`."""
@@ -71,7 +72,7 @@ class CenteredKernel:
             else:
                 rows = block.affine - shift
             rows *= np.sqrt(weight)
-            np.matmul(rows, rows.T, out=out)
+            np.dot(rows, rows.T, out=out)
         if block.blur is not None:
             diagonals(sums)[:, 1:] += weights @ np.broadcast_to(block.blur, block.Z.shape).T
         return sums
