@@ -2,12 +2,13 @@
 
 from skposs import datasets, distributions, metrics, plot
 from skposs._pipeline import explain, predict_interval, predict_possibility, predict_set
-from skposs._possibilistic import PossibilisticGaussian, PossibilisticGMM
+from skposs._possibilistic import PossibilisticGaussian, PossibilisticGMM, PossibilisticRegressor
 from skposs._projected import RobustProjectedGMM, RobustProjectedGMMClassifier
 
 __all__ = [
     "PossibilisticGMM",
     "PossibilisticGaussian",
+    "PossibilisticRegressor",
     "RobustProjectedGMM",
     "RobustProjectedGMMClassifier",
     "datasets",

@@ -75,7 +75,7 @@ def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
         model = _model_limit(values[sound], counts[sound], terms)
         upper = _held_by_ranks(model, values, counts, sound, terms)
     if terms.side != "upper":
-        if _is_positive(values[sound], counts[sound]):
+        if is_positive(values[sound], counts[sound]):
             logged = sound & (values > 0)
             model = np.exp(
                 -_model_limit(-np.log(values[logged][::-1]), counts[logged][::-1], terms)
@@ -113,7 +113,7 @@ def _spread_out(values: Array, counts: Array, factor: float) -> Array:
     """Move values away from their median; those below it by ratios, if they are positive."""
     median = score_at_rank(values, counts, counts.sum() / 2)
     spread = median + factor * (values - median)
-    if median > 0 and _is_positive(values, counts):
+    if median > 0 and is_positive(values, counts):
         spread[values < median] = median * (values[values < median] / median) ** factor
     return spread
 
@@ -184,7 +184,7 @@ def _shape(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
     )
 
 
-def _is_positive(values: Array, counts: Array) -> bool:
+def is_positive(values: Array, counts: Array) -> bool:
     """Tell whether the values look like a quantity that cannot be negative, and is near zero."""
     span = values[-1] - values[0]
     if not 0 <= values[0] < POSITIVE_REACH * span:

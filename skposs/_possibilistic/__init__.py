@@ -2,5 +2,6 @@
 
 from skposs._possibilistic.gaussian import PossibilisticGaussian
 from skposs._possibilistic.mixture import PossibilisticGMM
+from skposs._possibilistic.regressor import PossibilisticRegressor
 
-__all__ = ["PossibilisticGMM", "PossibilisticGaussian"]
+__all__ = ["PossibilisticGMM", "PossibilisticGaussian", "PossibilisticRegressor"]

@@ -1,0 +1,108 @@
+"""The default centre: a ridge regression on a smooth curve in each column and on products."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skposs._alarms.gross_values import gross_rows
+from skposs._alarms.limits import is_positive
+from skposs._data.weighted import distinct_values, weighted_quantile
+from skposs._saving.records import saved_as
+from skposs._typing import Array
+
+# Each column gets up to this many waves, and waves or products are left out past so many terms.
+MOST_WAVES, MOST_TERMS = 8, 400
+# A wave's size falls as the square of its frequency, as in a cubic smoothing spline. This is the
+# size of the first one, and of a product, beside that of a straight line.
+CURVATURE = 0.5
+# The curves span this central part of a column, and go on straight outside it.
+SPANNED = (0.01, 0.99)
+# Penalties to choose from, as shares of the terms' largest sum of squares.
+PENALTIES = np.geomspace(1e-12, 10, 53)
+BATCH_ROWS = 4096
+
+
+@saved_as("smoother")
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """A fitted curve. An empty cell counts as its column's median."""
+
+    lows: Array  # (p,)
+    medians: Array  # (p,)
+    spans: Array  # (p,)
+    coefficients: Array  # (terms,)
+    intercept: float
+    logarithmic: bool  # the curve is that of log y
+
+    def predict(self, X: Array) -> Array:
+        """Return the curve at these rows (n, p)."""
+        parts = [
+            self.terms(X[part]) @ self.coefficients for part in gen_batches(len(X), BATCH_ROWS)
+        ]
+        curve = self.intercept + np.concatenate(parts)
+        return np.exp(curve.clip(-700, 700)) if self.logarithmic else curve
+
+    def terms(self, X: Array) -> Array:
+        """Return the lines, waves and products (n, terms) that the curve is a sum of."""
+        lines = (np.where(np.isnan(X), self.medians, X) - self.lows) / self.spans
+        inside, p = lines.clip(0, 1), X.shape[1]
+        frequencies = range(1, min(MOST_WAVES, MOST_TERMS // p) + 1)
+        curves = [np.sin(np.pi * k * inside) / k**2 for k in frequencies]
+        if p * (p - 1) // 2 <= MOST_TERMS:
+            first, second = np.triu_indices(p, 1)
+            curves.append((inside[:, first] - 0.5) * (inside[:, second] - 0.5))
+        return np.hstack([lines, *(CURVATURE * each for each in curves)])
+
+
+def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[Smoother, float]:
+    """Return the curve and its loss, which compares a fit of y with one of log y.
+
+    Rows with a gross value are left out. The penalty maximises the marginal likelihood, which
+    treats a count and a repeat alike, as leaving one out would not.
+    """
+    X, y, counts = X[counts > 0].astype(float), y[counts > 0], counts[counts > 0]
+    medians = np.array([_median(column, counts) for column in X.T])
+    X, target = np.where(np.isnan(X), medians, X), np.log(y) if logarithmic else y
+    sound = ~gross_rows(np.vstack([X.T, target]), counts)
+    X, target, counts = X[sound], target[sound], counts[sound]
+    lows, highs = (weighted_quantile(X.T, counts, level) for level in SPANNED)
+    spans = np.where(highs > lows, highs - lows, np.ptp(X, axis=0))
+    # An infinite span makes a constant column count for nothing.
+    blank = Smoother(lows, medians, np.where(spans > 0, spans, np.inf), np.empty(0), 0, logarithmic)
+
+    n, center = counts.sum(), np.average(target, weights=counts)
+    scale = np.abs(target - center).max() or 1.0
+    means, scatter = _moments(blank, X, (target - center) / scale, counts)
+    sizes, axes = np.linalg.eigh(scatter[:-1, :-1])
+    sizes, along = sizes.clip(0), axes.T @ scatter[:-1, -1]
+    penalties = PENALTIES[:, None] * (sizes[-1] or 1.0)
+    unexplained = np.maximum(scatter[-1, -1] - (along**2 / (sizes + penalties)).sum(axis=1), 1e-12)
+    losses = (n - 1) * np.log(unexplained) + np.log1p(sizes / penalties).sum(axis=1)
+    best = losses.argmin()
+    coefficients = scale * axes @ (along / (sizes + penalties[best]))
+    fitted = replace(blank, coefficients=coefficients, intercept=center - means[:-1] @ coefficients)
+    return fitted, losses[best] / n + 2 * np.log(scale) + 2 * center * logarithmic
+
+
+def suits_logarithm(X: Array, y: Array, counts: Array) -> bool:
+    """Tell whether y is a positive quantity whose errors grow in proportion to it."""
+    values, weights = distinct_values(y[counts > 0], counts[counts > 0])
+    if values[0] <= 0 or not is_positive(values, weights):
+        return False
+    return fit_smoother(X, y, counts, True)[1] < fit_smoother(X, y, counts, False)[1]
+
+
+def _median(column: Array, counts: Array) -> float:
+    seen = ~np.isnan(column)
+    return float(weighted_quantile(column[seen], counts[seen], 0.5)) if seen.any() else 0.0
+
+
+def _moments(blank: Smoother, X: Array, target: Array, counts: Array) -> tuple[Array, Array]:
+    """Return the means and the scatter matrix of the terms, with the target as the last one."""
+    sums, products = np.zeros(1), np.zeros(1)
+    for part in gen_batches(len(X), BATCH_ROWS):
+        terms = np.column_stack([blank.terms(X[part]), target[part]])
+        sums, products = sums + counts[part] @ terms, products + (terms.T * counts[part]) @ terms
+    means = sums / counts.sum()
+    return means, products - np.outer(sums, means)
