@@ -33,6 +33,7 @@ class Patterns(NamedTuple):
 
     rows: slice
     columns: Array  # (h, patterns): the empty columns
+    pairs: Array  # (h, h, patterns): their flat positions in a d by d matrix
     starts: Array  # (patterns,): each one's first row in the run
     sizes: Array  # (patterns,): its number of rows
     cells: Array  # (h, rows): the holes' flat positions in Z
@@ -108,7 +109,7 @@ class Block:
         if self._by_pattern is None:
             assert self.holes is not None
             counts = self.holes.sum(axis=0, dtype=np.int16)
-            order = np.lexsort([*np.packbits(self.holes, axis=0), counts])
+            order = np.lexsort([*_packed(self.holes), counts])
             parts = np.split(order, [len(order) - np.count_nonzero(counts)])
             self._by_pattern = [(index, self.select(index)) for index in parts if len(index)]
         return self._by_pattern
@@ -128,7 +129,8 @@ class Block:
                 columns = distinct[low:high].nonzero()[1].reshape(high - low, -1).T
                 starts, sizes = firsts[low:high] - start, ends[low:high] - firsts[low:high]
                 cells = columns.repeat(sizes, axis=1) * m + np.arange(start, stop)
-                self._patterns.append(Patterns(slice(start, stop), columns, starts, sizes, cells))
+                rows, pairs = slice(start, stop), columns[:, None] * len(holes) + columns
+                self._patterns.append(Patterns(rows, columns, pairs, starts, sizes, cells))
         return self._patterns
 
     @property
@@ -157,3 +159,11 @@ class Block:
                 start += d - i
             self._lifted = lifted
         return self._lifted
+
+
+def _packed(bits: Array) -> Array:
+    """Pack bits (d, m) sixteen to a key; `np.packbits` is slow along the first axis."""
+    keys = np.zeros((-(-len(bits) // 16), bits.shape[1]), np.uint16)
+    for i in range(min(16, len(bits))):
+        keys[: len(bits[i::16])] |= bits[i::16] * np.uint16(1 << i)
+    return keys

@@ -15,7 +15,7 @@ from skposs._typing import Array, Table
 
 Sums = tuple[Array, ...]
 
-# A block's lifted features stay in the cache, yet outweigh Python's calls, which threads take in turn.
+# A block's lifted features stay in the cache, yet outweigh Python's calls, which no threads share.
 BLOCK_VALUES = 800_000
 BLOCK_ROWS = (2000, 16_000)  # at powers of two, a block's features evict each other from the cache
 # Tables whose lifted features are fewer than this keep their blocks between passes.

@@ -18,6 +18,8 @@ from skposs._typing import Array
 
 # Rows are conditioned in pieces whose arrays hold about this many values.
 PIECE_VALUES = 2**21
+# Past this many holes in a row, LAPACK inverts faster than NumPy's arithmetic.
+LARGEST_SWEPT = 12
 
 
 def pieces(block: Block, n_components: int) -> Iterator[tuple[Array, Block]]:
@@ -51,10 +53,10 @@ class Conditional:
         assert block.holes is not None
         self.whiteners, self.precisions, self.block = whiteners, precisions, block
         self.log_volumes = np.empty((len(means), block.Z.shape[1]))
+        flat = precisions.reshape(len(means), -1)
         self._covariances = []  # (c, h, h, patterns) for each number of holes h
         for group in block.patterns:
-            columns = group.columns
-            covariances, log_volumes = _inverted(precisions[:, columns[:, None], columns])
+            covariances, log_volumes = _inverted(flat.take(group.pairs, axis=1))
             self._covariances.append(covariances)
             self.log_volumes[:, group.rows] = log_volumes.repeat(group.sizes, axis=-1)
         self.offsets = block.Z - means[:, :, None]
@@ -85,7 +87,7 @@ class Conditional:
         sums, firsts = np.zeros(c * d * d), np.arange(c) * d * d
         for group, covariances in zip(self.block.patterns, self._covariances, strict=True):
             mass = np.add.reduceat(weights[:, group.rows], group.starts, axis=1)
-            cells = np.add.outer(firsts, group.columns[:, None] * d + group.columns)
+            cells = np.add.outer(firsts, group.pairs)
             np.add.at(sums, cells.ravel(), (covariances * mass[:, None, None]).ravel())
         return sums.reshape(c, d, d)
 
@@ -114,8 +116,22 @@ class Conditional:
 
 
 def _inverted(matrices: Array) -> tuple[Array, Array]:
-    """Return the inverses of matrices (c, h, h, n), and the inverses' log-determinants (c, n)."""
-    matrices = matrices.transpose(0, 3, 1, 2)
-    diagonals(matrices)[...] *= 1 + matrices.shape[-1] * 1e-15  # rounding must not break the factor
-    whiteners = whitening(matrices)
-    return (transposed(whiteners) @ whiteners).transpose(0, 2, 3, 1), -log_determinant(whiteners)
+    """Overwrite matrices (c, h, h, n); return the inverses and their log-determinants (c, n).
+
+    Small ones are all swept at once (Goodnight, 1979): a call to LAPACK for each would take longer.
+    """
+    h = matrices.shape[1]
+    np.einsum("ciin->cin", matrices)[...] *= 1 + h * 1e-15  # rounding must leave positive pivots
+    if h > LARGEST_SWEPT:
+        whiteners = whitening(matrices.transpose(0, 3, 1, 2))
+        inverses = transposed(whiteners) @ whiteners
+        return inverses.transpose(0, 2, 3, 1), -log_determinant(whiteners)
+    pivots = np.empty(matrices[:, 0].shape)
+    for i in range(h):
+        pivots[:, i] = matrices[:, i, i]
+        column = matrices[:, :, i].copy()
+        matrices[:, :, i], matrices[:, i, i] = 0, 1
+        row = matrices[:, i] / pivots[:, i, None]
+        matrices -= column[:, :, None] * row[:, None]
+        matrices[:, i] = row
+    return matrices, -np.log(pivots).sum(axis=1)
