@@ -75,7 +75,7 @@ def names_reaching(estimator: Any, steps: list[Any], X: Table) -> Sequence[Any]:
     return [as_given.get(name, name) for name in names]
 
 
-def predict_possibility(model: Any, X: Table, y: Any = None) -> Table:
+def predict_possibility(model: Any, X: Table, y: Any = None, **params: Any) -> Table:
     """Call ``predict_possibility`` through pipelines, searches and frozen estimators.
 
     Parameters
@@ -86,6 +86,8 @@ def predict_possibility(model: Any, X: Table, y: Any = None) -> Table:
         Rows, as `model` takes them.
     y : array-like of shape (n_samples,), default=None
         For a regressor only: the values to judge.
+    **params : dict
+        Passed on, such as a regressor's `side`.
 
     Returns
     -------
@@ -107,7 +109,9 @@ def predict_possibility(model: Any, X: Table, y: Any = None) -> Table:
     if is_regressor(estimator) == (y is None):
         need = "needs y, the values to judge" if y is None else "takes no y"
         raise TypeError(f"{type(estimator).__name__}.predict_possibility {need}.")
-    return estimator.predict_possibility(transformed(steps, X), *([] if y is None else [y]))
+    if y is not None:
+        params["y"] = y
+    return estimator.predict_possibility(transformed(steps, X), **params)
 
 
 def predict_set(model: Any, X: Table, alpha: float = 0.1) -> Table:

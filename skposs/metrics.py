@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skposs._data.labels import check_labels, is_unlabeled
+from skposs._data.labels import check_label_type, check_labels, is_unlabeled
 from skposs._data.validation import check_alpha, check_weights
 from skposs._pipeline import predict_interval, predict_possibility, predict_set, unwrap
 from skposs._posteriors import match_clusters, posterior_distance
@@ -123,8 +123,7 @@ def set_coverage(
             f"sets has {sets.shape[1]} columns but there are {len(classes)} classes. "
             "Pass classes=model.classes_."
         )
-    if isinstance(y_true[0], str) != isinstance(classes[0], str):
-        raise ValueError("Only one of y_true and classes is text. Give them the same type.")
+    check_label_type(y_true, classes)
     return _mean((sets & (y_true[:, None] == classes)).any(axis=1), sample_weight)
 
 

@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
+from sklearn.base import clone, is_regressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
+import skposs
 from skposs import (
     PossibilisticGaussian,
     PossibilisticGMM,
+    PossibilisticRegressor,
     RobustProjectedGMM,
     RobustProjectedGMMClassifier,
 )
@@ -32,6 +35,8 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
         PossibilisticGMM(method="predictive"),
         PossibilisticGMM(method="conformal"),
         PossibilisticGMM(method="trapezoid", alpha=0.3),
+        PossibilisticRegressor(),
+        PossibilisticRegressor(Ridge()),
         RobustProjectedGMM(),
         RobustProjectedGMM(selection="bootstrap", n_bootstrap=1),
         RobustProjectedGMM(n_directions=None, noise=False),
@@ -47,6 +52,10 @@ def test_checks_that_check_estimator_omits(estimator):
     name = type(estimator).__name__
     checks.check_dataframe_column_names_consistency(name, estimator)
     checks.check_param_validation(name, estimator)
+
+
+def test_regressor_checks_that_check_estimator_omits():
+    test_checks_that_check_estimator_omits(PossibilisticRegressor())
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
@@ -106,3 +115,33 @@ def test_sample_weight_is_routed(estimator, groups):
         make_pipeline(search).fit(X, y, sample_weight=weights)
     assert_allclose(search.best_estimator_.means_, expected)
     assert not np.allclose(clone(estimator).fit(X, y).means_, expected)
+
+
+@pytest.mark.parametrize("routing", [True, False])
+@pytest.mark.parametrize(
+    "model",
+    [
+        PossibilisticGaussian(),
+        PossibilisticGMM(1, random_state=0),
+        PossibilisticRegressor(Ridge(), random_state=0),
+        RobustProjectedGMMClassifier(1, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_groups_reach_the_estimator_in_a_searched_pipeline(model, routing, groups):
+    rng, (centers, labels) = np.random.default_rng(0), groups([20, 20], gap=3)
+    subject = rng.permutation(np.repeat(np.arange(40), 4))
+    X, y = centers[subject] + 0.2 * rng.standard_normal((160, 3)), labels[subject]
+
+    def possibility(fitted):
+        return skposs.predict_possibility(fitted, X, y if is_regressor(model) else None)
+
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", clone(model))])
+    expected = possibility(clone(pipeline).fit(X, y, model__groups=subject))
+    assert not np.allclose(possibility(clone(pipeline).fit(X, y)), expected)
+    search = GridSearchCV(pipeline, {}, cv=GroupKFold(2), error_score="raise")
+    with sklearn.config_context(enable_metadata_routing=routing):
+        if routing:
+            pipeline["model"].set_fit_request(groups=True)
+        search.fit(X, y, groups=subject, **({} if routing else {"model__groups": subject}))
+    assert_allclose(possibility(search), expected)

@@ -8,13 +8,14 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, RFECV, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 import skposs
-from skposs import PossibilisticGaussian, RobustProjectedGMMClassifier
+from skposs import PossibilisticGaussian, PossibilisticRegressor, RobustProjectedGMMClassifier
 
 FOLDS = KFold(3, shuffle=True, random_state=0)
 
@@ -105,3 +106,23 @@ def test_explain_answers_in_the_kind_of_table_it_was_given(groups):
     frame = pl.DataFrame(X, schema=["a", "b", "c"])
     found = skposs.explain(model.fit(frame), frame)
     assert (type(found), found.columns) == (pl.DataFrame, ["pca0", "pca1"])
+
+
+def test_helpers_reach_a_regressor(groups):
+    X = 100 * groups()[0]
+    X, y = X[:, :2], X[:, 0] + X[:, 2]
+    pipeline = make_pipeline(StandardScaler(), PossibilisticRegressor(Ridge(), alpha=0.3))
+    search = GridSearchCV(pipeline, {}, cv=FOLDS).fit(X, y)
+    scaler, regressor = search.best_estimator_
+    scaled = scaler.transform(X)
+    assert_array_equal(skposs.predict_interval(search, X), regressor.predict_interval(scaled, 0.3))
+    assert_array_equal(
+        skposs.predict_interval(search, X, 0.05, "upper"),
+        regressor.predict_interval(scaled, 0.05, "upper"),
+    )
+    assert_array_equal(
+        skposs.predict_possibility(search, X, y, side="lower"),
+        regressor.predict_possibility(scaled, y, "lower"),
+    )
+    with pytest.raises(TypeError, match="needs y"):
+        skposs.predict_possibility(search, X)

@@ -10,7 +10,13 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skposs import PossibilisticGaussian, RobustProjectedGMMClassifier, datasets, metrics
+from skposs import (
+    PossibilisticGaussian,
+    PossibilisticRegressor,
+    RobustProjectedGMMClassifier,
+    datasets,
+    metrics,
+)
 
 
 def test_alarm_measures():
@@ -109,6 +115,27 @@ def test_scorers_work_on_pipelines(groups):
     sets = classifier.predict_set(model[0].transform(X), 0.4)
     assert metrics.coverage_scorer(0.4)(model, X, partly) == sets[range(120), y][partly >= 0].mean()
     assert metrics.set_size_scorer(0.4)(model, X, partly) == -sets.sum() / 120
+
+
+def test_scorers_of_a_regressor(groups):
+    X = groups()[0]
+    X, y, weights = X[:, :2], X[:, 0] + X[:, 2], np.arange(120)
+    model = make_pipeline(StandardScaler(), PossibilisticRegressor(random_state=0)).fit(X, y)
+    both, upper = (
+        model[1].predict_interval(model[0].transform(X), 0.4, side) for side in ("both", "upper")
+    )
+    covered = metrics.interval_coverage(y, both, sample_weight=weights)
+    for scorer, expected in [
+        (metrics.interval_coverage_scorer(0.4), covered),
+        (metrics.coverage_scorer(0.4), covered),
+        (metrics.false_alarm_scorer(0.4), covered - 1),
+        (metrics.interval_coverage_scorer(0.4, "upper"), np.average(y <= upper[:, 1], 0, weights)),
+        (
+            metrics.interval_score_scorer(0.4),
+            -metrics.interval_score(y, both, 0.4, sample_weight=weights),
+        ),
+    ]:
+        assert scorer(model, X, y, sample_weight=weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -7,8 +7,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
 
 import skposs
 from skposs import plot
@@ -65,7 +72,7 @@ def test_possibility_finds_a_column_by_its_name(ax, groups, names, steps):
 
 @pytest.mark.parametrize(
     ("method", "side", "arrowheads"),
-    [("tolerance", "both", ""), ("conformal", "both", "<>")],
+    [("tolerance", "both", ""), ("tolerance", "upper", "<"), ("conformal", "both", "<>")],
 )
 @pytest.mark.filterwarnings("ignore:.*alpha")
 def test_an_infinite_cut_has_arrowheads(ax, groups, method, side, arrowheads):
@@ -77,7 +84,8 @@ def test_an_infinite_cut_has_arrowheads(ax, groups, method, side, arrowheads):
 
 def test_a_narrow_peak_is_drawn_at_its_height(ax):
     spike = skposs.distributions.Trapezoid((1.2345,) * 4)
-    plot.possibility(spike, [0, np.nan, 100], ax=ax)
+    plot.possibility(spike, [0, np.nan, 100], alpha=0.1, ax=ax)
+    assert ax.lines[1].get_xydata().tolist() == [[1.2345, 0.1]]
     assert ax.lines[0].get_ydata().max() == 1
     assert_array_equal(drawn(ax, "rows").get_xdata(), [0, 100])
 
@@ -225,3 +233,63 @@ def test_selection_circles_the_choice_at_its_size(ax, groups, model, by, chosen)
     plot.selection(model.set_params(random_state=0).fit(*groups(gap=4.5)), by=by, ax=ax)
     assert ax.collections[0].get_offsets()[0, 0] == np.max(getattr(model, chosen))
     assert ax.get_xlabel() == chosen[2:-1]
+
+
+def test_rows_with_empty_cells_are_drawn(ax, groups):
+    X, y = groups(d=2)
+    X[:5, 0] = X[4:8, 1] = np.nan
+    X = pd.DataFrame(X, columns=["a", "b"]).astype("Float64")
+    alarm = skposs.PossibilisticGaussian().fit(X)
+    plot.possibility(alarm, X, ax=ax)
+    assert len(drawn(ax, "rows").get_xdata()) == 115
+    ax.clear()
+    plot.contours(alarm, X, levels=[0.1], ax=ax)
+    assert len(drawn(ax, "rows").get_offsets()) == 112
+    assert_array_equal(ax.lines[0].get_xdata(), X.a[5:8])
+    assert_array_equal(ax.lines[1].get_ydata(), X.b[:4])
+    assert legend(ax) == ["rows", "rows with an empty cell", "possibility 0.1"]
+    ax.clear()
+    plot.subspace(skposs.RobustProjectedGMMClassifier(1, random_state=0).fit(X, y), X, ax=ax)
+    assert np.isfinite(np.vstack([each.get_offsets() for each in ax.collections])).sum() == 240
+
+
+@pytest.fixture(scope="module")
+def patients():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"sex": rng.choice(["F", "M"], 150), "age": rng.uniform(20, 90, 150)})
+    y = pd.Series(rng.normal(X.age + 30 * (X.sex == "M"), 5), name="_$_level_$")
+    encode = make_column_transformer((OneHotEncoder(), ["sex"]), remainder="passthrough")
+    return make_pipeline(encode, skposs.PossibilisticRegressor(random_state=0)).fit(X, y), X, y
+
+
+def test_band_draws_each_sex_and_marks_the_rows_outside(ax, patients):
+    model, X, y = patients
+    X = X.assign(age=X.age.mask(X.index < 3))
+    plot.band(model, X, y, feature="age", alpha=0.2, ax=ax).figure.canvas.draw()
+    assert legend(ax) == ["80% limits, sex = F", "80% limits, sex = M", "rows", "outside"]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("age", y.name)
+    men = X[X.sex == "M"].dropna().sort_values("age")
+    edges = [line.get_ydata() for line in ax.lines[-2:]]
+    assert_allclose(np.transpose(edges), skposs.predict_interval(model, men, 0.2))
+    outside = (skposs.predict_possibility(model, X, y) < 0.2) & X.age.notna()
+    assert sorted(drawn(ax, "outside").get_offsets()[:, 1]) == sorted(y[outside])
+    with pytest.raises(ValueError, match="numbers in sex"):
+        plot.band(model, X, y)
+
+
+def test_an_open_end_of_a_band_runs_off_the_frame(ax, patients):
+    model, X, _ = patients
+    plot.band(model, X[X.sex == "F"], feature=1, side="upper", label="women", ax=ax)
+    assert legend(ax) == ["women"]
+    assert np.isnan(ax.lines[1].get_ydata()).all()
+    assert drawn(ax, "women").get_paths()[0].vertices[:, 1].min() == ax.get_ylim()[0]
+
+
+def test_limits_that_follow_other_columns_are_bars(ax, groups):
+    X = groups()[0]
+    X, y = X[:, :2], X.sum(axis=1)
+    model = skposs.PossibilisticRegressor(Ridge(), random_state=0).fit(X, y)
+    bars = np.array(drawn(plot.band(model, X, ax=ax), "90% limits").get_segments())
+    assert_allclose(bars[:, :, 1], model.predict_interval(X[X[:, 0].argsort()]))
+    with pytest.raises(TypeError, match=r"plot\.band"):
+        plot.contours(model, X)

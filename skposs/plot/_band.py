@@ -22,6 +22,7 @@ from skposs.plot._style import (
     finish,
     next_style,
     padded,
+    value_title,
 )
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ def band(
     """
     limits, center = predict_interval(model, X, alpha, side), model.predict(X)
     alpha = unwrap(model)[0].alpha if alpha is None else alpha
-    label = f"{100 * (1 - alpha):g}% limits" if label is None else label
+    if label is None:
+        label = f"{100 * (1 - alpha):g}% " + ("limits" if side == "both" else f"{side} limit")
     cells = np.asarray(X, dtype=object)
     names = column_names(X) or range(cells.shape[1])
     position = 0 if feature is None else column_position(names, feature)
@@ -97,7 +99,9 @@ def band(
             ax.plot(x[own], np.where(np.isinf(limits), np.nan, limits)[own], color=color, lw=0.7)
     else:
         color = next_style(ax)[0]
-        ax.vlines(x[shown], low[shown], high[shown], color, alpha=0.3, label=label, gid=SERIES)
+        ax.vlines(
+            x[shown], low[shown], high[shown], color, alpha=0.3, zorder=0.5, label=label, gid=SERIES
+        )
         ax.plot(x[shown], center[shown], "_", color=color)
     inside, outside = (low <= y) & (y <= high), (y < low) | (y > high)
     for own, name, color, marker in ((inside, "rows", GREY, "."), (outside, "outside", "k", "x")):
@@ -117,7 +121,7 @@ def _numbers(cells: Array, title: str) -> Array:
 
 def _kinds(cells: Array, names: Sequence[Any], position: int) -> Array:
     """Describe each row by the other columns in which the rows differ, as in "sex = F"."""
-    texts = cells.astype(str)
+    texts = np.frompyfunc(value_title, 1, 1)(cells)
     others = [j for j in range(len(names)) if j != position and len(set(texts[:, j])) > 1]
     return np.array(
         [", ".join(f"{column_title(names, j)} = {row[j]}" for j in others) for row in texts]

@@ -15,7 +15,7 @@ from skposs._data.frames import as_numbers, column_names, framed_like
 from skposs._data.validation import check_alpha, check_table
 from skposs._pipeline import transformed, unwrap
 from skposs._typing import Array, Table
-from skposs.plot._style import GREY, LISTED, axes, column_title, finish, padded, styles
+from skposs.plot._style import GREY, LISTED, axes, column_title, finish, padded, styles, value_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,7 @@ def contours(
     classes = getattr(estimator, "classes_", ())
     colors = [color for color, _ in styles(len(classes) or len(levels))]
     for name, color in zip(classes, colors, strict=False):
-        ax.plot([], [], color=color, label=str(name), gid=LISTED)
+        ax.plot([], [], color=color, label=value_title(name), gid=LISTED)
     # A classifier's colours tell its classes apart; an alarm's, its levels.
     for i, (level, style) in enumerate(zip(levels, cycle(("-", "--", ":", "-.")))):
         for j, height in enumerate(heights):

@@ -75,6 +75,9 @@ def possibility(
         lows, highs = cut.clip(grid[0], grid[-1]).T
         name = f"{alpha:g}-cut" + " (unbounded)" * bool(np.isinf(cut).any())
         ax.hlines([alpha] * len(cut), lows, highs, color, lw=4, alpha=0.5, label=name, gid=LISTED)
+        points = lows[lows == highs]  # single values, which a bar would not show
+        if len(points):
+            ax.plot(points, [alpha] * len(points), "s", color=color, alpha=0.5)
         for end, place, arrowhead in ((-np.inf, grid[0], "<"), (np.inf, grid[-1], ">")):
             if end in cut:
                 ax.plot(place, alpha, arrowhead, color=color, markersize=10)

@@ -9,7 +9,7 @@ import numpy as np
 from skposs._data.labels import check_labels, is_unlabeled
 from skposs._pipeline import transformed, unwrap
 from skposs._typing import Array, Table
-from skposs.plot._style import LISTED, axes, finish, padded, styles
+from skposs.plot._style import LISTED, axes, finish, padded, styles, value_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +62,7 @@ def subspace(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> 
     ax = axes(ax)
     groups = np.unique(labels[labelled])
     for group, (color, marker) in zip(groups, styles(len(groups)), strict=True):
-        name = f"{prefix}{group:.15g}" if isinstance(group, float) else f"{prefix}{group}"
+        name = prefix + value_title(group)
         _scatter(ax, points[labelled & (labels == group)], name, color=color, marker=marker)
     _scatter(ax, points[unlabelled], "unlabelled", color="0.7", marker=".", zorder=0.5)
     framed = points if outlier.all() else points[~outlier]

@@ -50,6 +50,11 @@ def column_title(names: Sequence[Any], position: int) -> str:
     return f"feature {position}" if isinstance(names, range) else str(names[position])
 
 
+def value_title(value: Any) -> str:
+    """Return what a legend calls a label or a value; a frame may have made 1 into 1.0."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def padded(values: Array, margin: float) -> tuple[float, float]:
     """Return the range of the finite values, wider on each side by this share of it."""
     finite = values[np.isfinite(values)]
