@@ -54,21 +54,52 @@ def project(
     return offsets, transposed(back) @ inside @ back + transposed(rest) @ rest
 
 
-def summarize(mixture: Mixture) -> tuple[Array, Array, Array]:
-    """Return the clusters' overall mean, harmonic-mean covariance and total covariance."""
-    clusters = mixture.select(np.arange(mixture.n_clusters))
-    shares, whiteners = clusters.weights, clusters.whiteners
-    center = shares @ clusters.means
-    offsets = clusters.means - center
-    total = average(shares, clusters.covariances) + (offsets.T * shares) @ offsets
-    precision = average(shares, transposed(whiteners) @ whiteners)
-    return center, inverse(jittered(precision)), jittered(total)
+def pooled(weights: Array, means: Array, covariances: Array) -> tuple[Array, Array]:
+    """Return the mean and the covariance of the union of components."""
+    shares = weights / weights.sum()
+    offsets = means - shares @ means
+    return shares @ means, average(shares, covariances) + (offsets.T * shares) @ offsets
+
+
+def grouped(mixture: Mixture, owners: Array) -> tuple[Array, Array, Array]:
+    """Return the shares, means and covariances of the groups that own a mixture's clusters."""
+    q = mixture.n_clusters
+    weights, means, covariances = mixture.weights[:q], mixture.means[:q], mixture.covariances[:q]
+    members = owners == np.unique(owners)[:, None]
+    unions = [pooled(weights[own], means[own], covariances[own]) for own in members]
+    means, covariances = map(np.array, zip(*unions, strict=True))
+    return members @ weights / weights.sum(), means, covariances
 
 
 def separating_directions(mixture: Mixture, size: int) -> tuple[Array, Array]:
     """Return the clusters' overall mean, and the directions (size, d) that part them most."""
-    center, within, total = summarize(mixture)
+    q = mixture.n_clusters
+    center, total = pooled(mixture.weights[:q], mixture.means[:q], mixture.covariances[:q])
+    within = _harmonic_mean(mixture.weights[:q], mixture.whiteners[:q])
     # Directions that do not separate at all are tied; the nudge puts the widest of them first.
-    directions = discriminant_basis(within, total + 1e-6 * within @ within)[0][:size]
+    directions = discriminant_basis(within, jittered(total) + 1e-6 * within @ within)[0][:size]
     largest = np.abs(directions).round(9).argmax(axis=1)
     return center, directions * np.sign(directions[np.arange(size), largest])[:, None]
+
+
+def column_shares(mixture: Mixture, owners: Array) -> Array:
+    """Return each working coordinate's share (d,) in what parts the groups; zeros for one group.
+
+    A discriminant direction is worth the logarithm of its variance ratio. Its columns share that
+    by their squared coefficients, each in units of the column's spread within a group.
+    """
+    shares, means, covariances = grouped(mixture, owners)
+    if len(shares) == 1:
+        return np.zeros(mixture.n_features)
+    within = _harmonic_mean(shares, whitening(jittered(covariances)))
+    directions, ratios = discriminant_basis(within, pooled(shares, means, covariances)[1])
+    squares = np.square(directions) * diagonals(within)
+    worth = np.log(ratios).round(9) @ (squares / squares.sum(axis=1, keepdims=True))
+    return worth / (worth.sum() or 1)
+
+
+def _harmonic_mean(weights: Array, whiteners: Array) -> Array:
+    """Return the weighted harmonic mean of the covariances that `whiteners` (k, d, d) whiten."""
+    shares = weights / weights.sum()
+    precision = sum(share * each.T @ each for share, each in zip(shares, whiteners, strict=True))
+    return inverse(jittered(precision))

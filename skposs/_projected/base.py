@@ -1,19 +1,25 @@
 """What the clusterer and the classifier share: the fitted mixture, its subspace and its noise."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from skposs._base import COUNT_OR_AUTO, MixtureEstimator, StrOptions
+from skposs._calibration.rarity import Rarity
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture
-from skposs._mixture.projection import separating_directions
+from skposs._mixture.projection import column_shares, separating_directions
 from skposs._search.family import COVARIANCE_TYPES, Family, subspace_size
 from skposs._typing import Array, Table
+
+# A row that breaks a relation is noise if rows that did something as rare are this rare.
+RARE_BREACH = 0.05
 
 
 class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEstimator):
@@ -43,16 +49,18 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         Returns
         -------
         ndarray of shape (n_samples, n_directions)
-            Equal to ``(X - center_) @ components_.T``.
+            Equal to ``(X - center_) @ components_.T``, with each empty cell at its mean given the
+            rest of the row.
         """
         rows = self._rows(X)
-        return rows.map(partial(_coordinates, self._projection))
+        return rows.map(partial(_coordinates, self._mixture, self._projection))
 
     def predict_noise_proba(self, X: Table) -> Table:
         """Return the probability that each row is an outlier.
 
         It is 1 for a row that breaks an exact relation of the training rows, such as a constant
-        or a summed column, and always 0 with ``noise=False``.
+        or a summed column, unless they show that it may have held by luck. It is always 0 with
+        ``noise=False``.
 
         Parameters
         ----------
@@ -65,7 +73,27 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
             Probabilities.
         """
         rows = self._rows(X)
-        return rows.map(partial(_noise_proba, self._mixture, self._columns))
+        return rows.map(self._noise_test())
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share in the separation, whatever its units. The shares sum to 1.
+
+        A column that is constant, or an exact function of earlier ones, has none. With one
+        cluster, no column has any.
+        """
+        check_is_fitted(self)
+        importances = np.zeros(self.n_features_in_)
+        importances[self._columns.kept] = column_shares(self._mixture, self._owners())
+        return importances
+
+    def _owners(self) -> Array:
+        """Return the cluster or the class of each component."""
+        return np.arange(self._mixture.n_clusters)
+
+    def _noise_test(self) -> Callable[[Block], Array]:
+        """Return what gives a block's rows their probabilities of being noise."""
+        return partial(_noise_proba, self._mixture, self._columns)
 
     def _family(self) -> Family:
         size = self.n_directions
@@ -108,17 +136,21 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         return self.n_directions_
 
 
-def noise_share(responsibilities: Array, mixture: Mixture, columns: Columns, block: Block) -> Array:
-    """Return each row's probability of being noise, given its responsibilities (k, m)."""
-    share = responsibilities[mixture.n_clusters :].sum(axis=0).clip(0, 1)
-    if mixture.n_noise and len(columns.redundant):
-        share[columns.breaches(block.X).any(axis=0)] = 1
-    return share
+def breaks_a_relation(rarity: Rarity, columns: Columns, block: Block) -> Array:
+    """Mark the rows that are noise for breaking a constant or an exact relation."""
+    if not len(columns.redundant):
+        return np.zeros(len(block.X), bool)
+    return rarity.log_breach(columns, block) < np.log(RARE_BREACH)
 
 
 def _noise_proba(mixture: Mixture, columns: Columns, block: Block) -> Array:
-    return noise_share(mixture.posterior(block)[0], mixture, columns, block)
+    share = mixture.posterior(block)[0][mixture.n_clusters :].sum(axis=0).clip(0, 1)
+    if mixture.n_noise:
+        share[breaks_a_relation(Rarity.of_laws(columns), columns, block)] = 1
+    return share
 
 
-def _coordinates(projection: Array, block: Block) -> Array:
-    return (projection @ block.affine).T
+def _coordinates(mixture: Mixture, projection: Array, block: Block) -> Array:
+    if block.holes is None:
+        return (projection @ block.affine).T
+    return projection[:, 0] + (projection[:, 1:] @ mixture.expected(block)).T

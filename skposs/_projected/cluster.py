@@ -1,25 +1,25 @@
 """The clusterer."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 
 from skposs._base import COUNT_OR_AUTO, Interval, StrOptions
 from skposs._data.block import Block
-from skposs._data.columns import Columns
 from skposs._data.dask_rows import rows_of
 from skposs._data.rows import Rows
-from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_size, check_table, check_weights
-from skposs._mixture.e_step import total_log_density
+from skposs._mixture.e_step import total_log_density, user_log_density
 from skposs._mixture.em import bic
-from skposs._mixture.model import Mixture
-from skposs._projected.base import ProjectedMixture, noise_share
-from skposs._search.clustering import select_clustering
+from skposs._mixture.projection import grouped
+from skposs._projected.base import ProjectedMixture
+from skposs._projected.partition import fit_partition
+from skposs._search.clustering import Request, select_clustering
 from skposs._typing import Array, Table
 
 
@@ -34,7 +34,8 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        The number of clusters; "auto" chooses up to 20 by BIC.
+        The number of clusters. "auto" chooses up to 20 components by BIC, and counts those that
+        overlap as one cluster, so that a skewed group is not cut up.
     n_directions : int, "auto" or None, default="auto"
         The size of the subspace. None runs EM in the original space.
     selection : {"bic", "bootstrap"}, default="bic"
@@ -65,10 +66,14 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         from the first column on; one that wins no row comes last.
     n_clusters_ : int
         The number of clusters.
+    n_components_ : ndarray of shape (n_clusters,)
+        The components in each; more than one only with ``n_clusters="auto"``.
     n_directions_ : int
         The size of the subspace.
     components_ : ndarray of shape (n_directions, n_features)
         Its directions, the most separating first.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share in the separation, whatever its units.
     center_ : ndarray of shape (n_features,)
         The mean of the rows that are not outliers.
     weights_ : ndarray of shape (n_clusters,)
@@ -76,7 +81,8 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
     means_ : ndarray of shape (n_clusters, n_features)
         The clusters' means.
     covariances_ : ndarray of shape (n_clusters, n_features, n_features)
-        Their Student scale matrices, which are covariances when `dof_` is large.
+        Their Student scale matrices, which are covariances when `dof_` is large. That of a cluster
+        with several components includes the spread of their means.
     covariance_type_ : str
         The structure of the covariances.
     dof_ : float
@@ -84,10 +90,10 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
     noise_weight_ : float
         The share of outliers.
     selection_results_ : dict of ndarray
-        One entry for each candidate, ready for ``pandas.DataFrame``. On a large table the figures
-        are those of the sample that was searched, and all rows may then favour another
-        structure. The bootstrap lists one candidate of each size
-        and adds ``posterior_error``.
+        One entry for each candidate, the chosen one first, ready for ``pandas.DataFrame``. Its
+        ``n_clusters`` counts components, before any are joined. The figures are those of what
+        was searched: a sample of a large table, or the principal components of a wide one. The
+        bootstrap lists one candidate of each size and adds ``posterior_error``.
     n_iter_ : int
         EM iterations of the last run, on all rows.
     converged_ : bool
@@ -153,11 +159,12 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Training rows.
+            Training rows. Cells may be empty.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Counts: a weight of 3 equals three copies of the row.
+            Whole numbers are counts: a weight of 3 equals three copies of the row. Any other
+            weights are relative, and stand for Kish's effective number of rows.
 
         Returns
         -------
@@ -171,17 +178,13 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
             family, rng = self._family(), as_generator(self.random_state)
             rows = training_rows(X, check_weights(sample_weight, X.shape[0]))
             bootstrap = self.selection == "bootstrap" and self.n_directions == "auto"
-            fit, self.selection_results_ = select_clustering(
-                rows,
-                n_clusters,
-                family,
-                self.n_bootstrap if bootstrap else 0,
-                rng,
-                max_iter=self.max_iter,
-                tol=self.tol,
-            )
-            self._store(fit, rows.columns, _canonical_order(fit.mixture, rows, rng))
-            self.n_clusters_, self._n_parameters = fit.mixture.n_clusters, float(fit.n_parameters)
+            n_bootstrap = self.n_bootstrap if bootstrap else 0
+            request = Request(n_clusters, family, n_bootstrap, self.max_iter, self.tol)
+            fit, self.selection_results_ = select_clustering(rows, request, rng)
+            self._partition, order, noise = fit_partition(fit.mixture, rows, not n_clusters, rng)
+            self._store(fit, rows.columns, order)
+            self._describe_clusters(noise)
+            self._n_parameters = float(fit.n_parameters)
             self.labels_ = self._label(rows_of(X)(X, self._columns, n_jobs=self.n_jobs))
             self._report_convergence(fit)
         return self
@@ -207,15 +210,20 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows.
+            Rows, which must not be sparse.
 
         Returns
         -------
         ndarray of shape (n_samples, n_clusters)
             Rows sum to 1.
         """
+        if issparse(X):  # scikit-learn's contract lets only a classifier give these for sparse X
+            raise TypeError(
+                "predict_proba takes no sparse X. Pass X.toarray(), or give the "
+                "ColumnTransformer sparse_threshold=0."
+            )
         rows = self._rows(X)
-        return rows.map(self._mixture.cluster_proba)
+        return rows.map(partial(self._partition.proba, self._mixture))
 
     def score_samples(self, X: Table) -> Table:
         """Return each row's log-density in the full space, noise included.
@@ -228,10 +236,11 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Log-densities over the columns that are not constant or exact sums of others.
+            Log-densities over the observed cells, in the columns that are not constant or exact
+            sums of others.
         """
         rows = self._rows(X)
-        return rows.map(self._mixture.log_density) + self._columns.log_jacobian
+        return rows.map(partial(user_log_density, self._mixture))
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-density, which a search without labels can maximise.
@@ -272,20 +281,18 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
         return float(bic(total_log_density(rows, self._mixture), self._n_parameters, rows.total))
 
     def _label(self, rows: Rows) -> Table:
-        return rows.map(partial(_labels, self._mixture, self._columns))
+        return rows.map(partial(self._partition.labels, self._mixture, self._columns))
 
+    def _describe_clusters(self, noise_weight: float) -> None:
+        """Describe each cluster as the union of its components."""
+        self.weights_, means, covariances = grouped(self._mixture, self._owners())
+        self.means_ = self._columns.user_points(means)
+        self.covariances_ = self._columns.user_covariances(covariances)
+        self.n_clusters_, self.n_components_ = len(means), np.bincount(self._owners())
+        self.noise_weight_ = noise_weight
 
-def _labels(mixture: Mixture, columns: Columns, block: Block) -> Array:
-    responsibilities = mixture.posterior(block)[0]
-    labels = responsibilities[: mixture.n_clusters].argmax(axis=0)
-    labels[noise_share(responsibilities, mixture, columns, block) > 0.5] = -1
-    return labels
+    def _owners(self) -> Array:
+        return self._partition.owners
 
-
-def _canonical_order(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Array:
-    """Order clusters by their means; those that win no row go last, so labels have no gaps."""
-    q = mixture.n_clusters
-    sample = replace(rows.sample(MERGED_ROWS, rng), columns=rows.columns.exact)
-    won = sample.map(partial(_labels, mixture, rows.columns))
-    empty = ~np.isin(np.arange(q), won) & (mixture.weights[:q] * rows.total < 100)
-    return np.lexsort([*mixture.means[:q].T[::-1].round(6), empty])
+    def _noise_test(self) -> Callable[[Block], Array]:
+        return partial(self._partition.noise_proba, self._mixture, self._columns)

@@ -9,42 +9,36 @@ from skposs._data.rows import Rows
 from skposs._mixture.em import Fit
 from skposs._mixture.model import Mixture
 from skposs._posteriors import posterior_distance
-from skposs._search.clusters import Search
-from skposs._search.family import Family, subspace_size
+from skposs._search.clusters import Clusterings
+from skposs._search.family import Family
 from skposs._typing import Array
 
 
-def best_of_each_size(fits: list[Fit]) -> dict[int | None, Fit]:
-    """Return the first of `fits` for each subspace size, smallest first, then for None."""
-    found: dict[int | None, Fit] = {}
-    for fit in fits:
-        structure, d = fit.structure, fit.mixture.n_features
-        size = subspace_size(structure, fit.mixture.n_clusters, d)
-        if size < d:
-            found.setdefault(size, fit)
-        if structure.n_directions is None and structure.relevant is None:
-            found.setdefault(None, fit)
-    return dict(sorted(found.items(), key=lambda item: item[0] or np.inf))
-
-
 def bootstrap_errors(
-    truth: Fit, sizes: list[int | None], family: Family, repeats: int, rng: np.random.Generator
+    truth: Fit,
+    sizes: list[int | None],
+    family: Family,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
 ) -> Array:
     """Return each size's mean posterior error over samples simulated from `truth`.
 
-    Every sample goes through the whole search, so a size pays for having to find its subspace.
+    `shape` is the number of samples and of rows in each. Every sample goes through the whole
+    search, so a size pays for having to find its subspace.
     """
     mixture, q, d = truth.mixture, truth.mixture.n_clusters, truth.mixture.n_features
-    unchanged = Columns.all_kept(np.zeros(d), np.ones(d))
-    errors = np.empty((repeats, len(sizes)))
+    unchanged, (n_samples, n_rows) = Columns.all_kept(np.zeros(d), np.ones(d)), shape
+    errors = np.empty((n_samples, len(sizes)))
     for row in errors:
-        Z, components = simulate(mixture, round(truth.n_rows), rng)
+        Z, components = simulate(mixture, n_rows, rng)
         rows, clean = Rows(Z, unchanged), Rows(Z[components < q], unchanged).block
-        wanted = mixture.cluster_proba(clean)
-        found = best_of_each_size(Search(rows, family, rng).with_count(q))
+        wanted, search = mixture.cluster_proba(clean), Clusterings(rows, family, rng)
+        found = search.contest.of_each_size(search.with_count(q))
         for i, size in enumerate(sizes):
             if size not in found:
-                found[size] = Search(rows, replace(family, n_directions=size), rng).with_count(q)[0]
+                found[size] = Clusterings(rows, replace(family, n_directions=size), rng).with_count(
+                    q
+                )
             row[i] = posterior_distance(wanted, found[size].mixture.cluster_proba(clean))
     return errors.mean(axis=0)
 

@@ -1,7 +1,7 @@
 """From rows to the chosen clustering of all of them, and the table of what was compared."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,58 +9,79 @@ from skposs._data.rows import Rows
 from skposs._data.validation import check_enough_rows, most_components
 from skposs._mixture.e_step import expected_log_likelihood
 from skposs._mixture.em import Fit, continue_em
-from skposs._search.bootstrap import best_of_each_size, bootstrap_errors
-from skposs._search.clusters import Search
-from skposs._search.family import Family, subspace_size
+from skposs._search.bootstrap import bootstrap_errors
+from skposs._search.clusters import Clusterings
+from skposs._search.contest import tabulate
+from skposs._search.family import Family
 from skposs._search.large import fit_all_rows
+from skposs._search.levels import with_levels_blurred
+from skposs._search.span import is_wide, search_in_span
 from skposs._typing import Array
 
 # The search sees this many rows, or this many for each feature or cluster if that is more.
 SEARCH_ROWS = 1500
 ROWS_PER_UNKNOWN = 40
-MOST_AUTOMATIC_CLUSTERS = 20
+MOST_AUTOMATIC_COMPONENTS = 20
+
+Table = dict[str, Array]
 
 
-def select_clustering(
-    rows: Rows,
-    n_clusters: int | None,
-    family: Family,
-    n_bootstrap: int,
-    rng: np.random.Generator,
-    *,
-    max_iter: int,
-    tol: float,
-) -> tuple[Fit, dict[str, Array]]:
-    """Return the fit and the candidates' table. With `n_bootstrap` 0, BIC alone chooses."""
-    check_enough_rows(len(rows), "n_clusters", n_clusters or 1)
-    tables = {}
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of the search."""
 
-    def search(sample: Rows) -> Fit:
-        if n_clusters:
-            fits = Search(sample, family, rng).with_count(n_clusters)
+    n_clusters: int | None  # None leaves the count to the data
+    family: Family
+    n_bootstrap: int  # 0 lets the criterion alone choose the subspace
+    max_iter: int
+    tol: float
+
+
+def select_clustering(rows: Rows, request: Request, rng: np.random.Generator) -> tuple[Fit, Table]:
+    """Return the fit to all rows, and the table of the candidates on the sample searched."""
+    check_enough_rows(len(rows), "n_clusters", request.n_clusters or 1)
+    rows, tables = with_levels_blurred(rows), {}
+    size = max(SEARCH_ROWS, ROWS_PER_UNKNOWN * max(rows.n_features, request.n_clusters or 0))
+    most = min(MOST_AUTOMATIC_COMPONENTS, most_components(rows.n_features))
+
+    def search(sample: Rows, earlier: Fit | None) -> Fit:
+        run = partial(_search, request, most, earlier, rng)
+        if is_wide(sample):
+            fit, table = search_in_span(sample, request.family, request.n_clusters or 1, run, rng)
         else:
-            most = min(MOST_AUTOMATIC_CLUSTERS, most_components(rows.n_features))
-            fits = Search(sample, family, rng).with_any_count(most)
-        table, best = _table(fits, sample), fits[0]
-        if n_bootstrap:
-            q = best.mixture.n_clusters
-            sizes = best_of_each_size([fit for fit in fits if fit.mixture.n_clusters == q])
-            errors = bootstrap_errors(best, list(sizes), family, n_bootstrap, rng)
-            table = _table(list(sizes.values()), sample) | {"posterior_error": errors}
-            table["n_directions"] = np.array(list(sizes), dtype=object)
-            best = list(sizes.values())[errors.round(6).argmin()]
-        tables[best.structure] = table
-        return best
+            fit, table = run(sample, request.family)
+        tables[fit.structure] = table
+        return fit
 
-    size = max(SEARCH_ROWS, ROWS_PER_UNKNOWN * max(rows.n_features, n_clusters or 0))
-    fit = fit_all_rows(rows, search, size, rng, max_iter=max_iter, tol=tol)
+    fit = fit_all_rows(rows, search, size, rng, max_iter=request.max_iter, tol=request.tol)
     table = tables[fit.structure]
-    if len(rows) > size and not n_bootstrap:
-        fit = _reconsider_structure(rows, fit, family, max_iter, tol)
+    if len(rows) > size and not request.n_bootstrap:
+        fit = _reconsider_structure(rows, fit, request)
     return fit, table
 
 
-def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, tol: float) -> Fit:
+def _search(
+    request: Request,
+    most: int,
+    earlier: Fit | None,
+    rng: np.random.Generator,
+    rows: Rows,
+    family: Family,
+) -> tuple[Fit, Table]:
+    search, count = Clusterings(rows, family, rng), request.n_clusters
+    best = search.with_count(count) if count else search.with_any_count(most, earlier)
+    if not request.n_bootstrap:
+        return best, search.contest.table(best)
+    sizes = search.contest.of_each_size(best)
+    # Counts can stand for any number of rows, but a search never sees more than a sample.
+    n_rows = round(min(max(rows.total, len(rows)), max(SEARCH_ROWS, len(rows))))
+    errors = bootstrap_errors(best, list(sizes), family, (request.n_bootstrap, n_rows), rng)
+    fits = list(sizes.values())
+    table = tabulate([search.contest.describe(fit) for fit in fits]) | {"posterior_error": errors}
+    return fits[errors.round(6).argmin()], table | {"n_directions": np.array(list(sizes), object)}
+
+
+def _reconsider_structure(rows: Rows, fit: Fit, request: Request) -> Fit:
     """Move to a richer structure if all the rows support what the sample could not.
 
     The moments bound each structure's gain from below, so comparing needs no pass.
@@ -70,7 +91,7 @@ def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, t
         replace(current, uncorrelated=False, relevant=mask) for mask in (current.relevant, None)
     ]
     best = min(
-        [current, *(member for base in bases for member in family.members(base, q, d))],
+        [current, *(member for base in bases for member in request.family.members(base, q, d))],
         key=lambda structure: round(
             structure.n_parameters(q, d) * np.log(rows.total)
             - 2 * expected_log_likelihood(structure(fit.moments), fit.moments),
@@ -79,23 +100,6 @@ def _reconsider_structure(rows: Rows, fit: Fit, family: Family, max_iter: int, t
     )
     if best is current:
         return fit
-    return continue_em(rows, replace(fit, structure=best), max_iter=max_iter, tol=tol)
-
-
-def _table(fits: list[Fit], rows: Rows) -> dict[str, Array]:
-    shift = rows.total * rows.columns.log_jacobian
-
-    def describe(fit: Fit) -> dict[str, Any]:
-        structure, q, d = fit.structure, fit.mixture.n_clusters, rows.n_features
-        return {
-            "n_clusters": q,
-            "n_directions": subspace_size(structure, q, d),
-            "covariance_type": structure.covariance_type,
-            "n_relevant_features": structure.n_relevant(d),
-            "n_clumps": max(structure.n_noise - 1, 0),
-            "log_likelihood": fit.log_likelihood + shift,
-            "bic": fit.bic - 2 * shift,
-        }
-
-    lines = [describe(fit) for fit in fits]
-    return {name: np.array([line[name] for line in lines]) for name in lines[0]}
+    return continue_em(
+        rows, replace(fit, structure=best), max_iter=request.max_iter, tol=request.tol
+    )

@@ -1,195 +1,172 @@
-"""The search for the best clustering of a sample, by BIC."""
+"""The search for the best clustering of a sample: race the starts, then try moves on the winner."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import chain
 
 import numpy as np
 
 from skposs._data.rows import Rows
-from skposs._mixture.e_step import Moments, moments_of
-from skposs._mixture.em import Fit, run_em
+from skposs._mixture.e_step import Moments
+from skposs._mixture.em import Fit, continue_em
 from skposs._mixture.m_step import Structure
+from skposs._search.contest import Contest
 from skposs._search.family import Family
+from skposs._search.growth import grow
 from skposs._search.large import missed_group
-from skposs._search.noise_rules import FEWEST_ROWS, background_is_group, has_only_groups, is_clump
-from skposs._search.screening import looks_uncorrelated, promising_columns, separating_columns
-from skposs._search.views import Views, distinct, resampled, undo_ties
+from skposs._search.moves import FAINT, merges, splits, with_newcomer
+from skposs._search.noise_rules import DIFFUSE_SHARE, FEWEST_ROWS, background_is_group, is_clump
+from skposs._search.race import starts_from
+from skposs._search.screening import separating_columns
+from skposs._search.views import MOST_DIRECTIONS, Views, undo_ties
 from skposs._typing import Array
 
-# EM iterations for every start, for the best few, for every structure, and for the best few.
-SCOUTING, FOLLOWING, COMPARING, FINISHING = 5, 15, 2, 20
-FOLLOWED = FINALISTS = 3
-SEARCH_TOL = 1e-3
-# Multiply-adds in an iteration of the second scout; past this it gets only the best starts.
-SCOUTING_WORK = 100_000_000
-# A finalist this far behind, in BIC for each row, will not catch up.
-WITHIN_REACH = 0.1
-MOST_CLUMPS = 3
+# The times that one move may be made, and so the most clumps.
+MOST_REPEATS = 3
+# From this many clusters on, even the best start may put two in one group and one in two.
+MANY_CLUSTERS = 4
 # Beside a diffuse group, outliers have this variance in every column: three spreads out.
 REMOTE = 9.0
-# The count of clusters grows until this many counts in a row fail to improve BIC.
-PATIENCE = 2
-# The shrinkage of covariances when there are under two rows for each feature.
-SCARCE_SHRINKAGE = 0.5
 
 
-class Search:
-    """Fits of a family of structures to rows in memory."""
+class Clusterings:
+    """Fits of a family of structures to complete rows in memory."""
 
     def __init__(self, rows: Rows, family: Family, rng: np.random.Generator):
-        self.rows, self.rng = rows, rng
-        self.family = replace(family, scarce=len(rows) < 2 * rows.n_features)
+        self.rows, self.family, self.rng = rows, family, rng
+        self.contest = Contest(rows, family)
         self._untied = undo_ties(rows.block, rng)
         self._views: dict[bytes, Views] = {}
 
-    def with_count(self, n_clusters: int) -> list[Fit]:
-        """Return fits with this many clusters, best first.
+    def with_count(self, n_clusters: int) -> Fit:
+        """Return the best fit with this many clusters.
 
         A tight clump of outliers would take one of them, so it may join the noise instead.
         """
-        fits = self._clusterings(n_clusters)
-        for _ in range(MOST_CLUMPS if self.family.noise and n_clusters > 1 else 0):
-            more = self._with_clump(fits[0])
-            fits = ranked(fits + more)
-            if fits[0] not in more:
-                break
-        return fits
+        best = self._improved(self._explore(n_clusters, self.family.base))
+        if n_clusters >= MANY_CLUSTERS:
+            best = self._while_it_pays(self._split_and_merged, best)
+        if self.family.noise and n_clusters > 1:
+            best = self._while_it_pays(self._with_clump, best)
+        return best
 
-    def with_any_count(self, most: int) -> list[Fit]:
-        """Return fits with up to `most` clusters, best first. A clump is a cluster here."""
-        most = max(min(most, len(self.rows), int(self.rows.total / FEWEST_ROWS)), 1)
-        fits: list[Fit] = []
-        for n_clusters in range(1, most + 1):
-            fits = ranked(fits + self._clusterings(n_clusters))
-            if n_clusters >= fits[0].mixture.n_clusters + PATIENCE:
-                break
-        return fits
+    def with_any_count(self, most: int, earlier: Fit | None = None) -> Fit:
+        """Return the best fit with up to `most` components. A clump is a cluster here.
 
-    def _clusterings(self, n_clusters: int) -> list[Fit]:
-        base = self.family.base
-        if self.family.scarce:  # a singular covariance would always win
-            base = replace(base, shrinkage=SCARCE_SHRINKAGE)
-        fits = self._explore(n_clusters, base)
-        if background_is_group(fits[0]):
-            gaussian = replace(base, student=False, remoteness=REMOTE)
-            fits = self._explore(n_clusters, gaussian)
-        if n_clusters > 1 and self.family.noise:
-            fits = ranked(fits + self._with_cluster_from_noise(fits[0]))
-        if n_clusters > 1 and self.family.n_directions is not None:
-            fits = ranked(fits + self._without_irrelevant_columns(fits[0]))
-        return fits
+        After an `earlier` search, the rows hold one more group at most.
+        """
+        most = min(most, len(self.rows), int(self.rows.total / FEWEST_ROWS))
+        if earlier is None:
+            first = self._explore(1, self.family.base)
+        else:
+            first = continue_em(self.rows, earlier, max_iter=1, tol=0)
+            most = min(most, first.mixture.n_clusters + 1)
+
+        def enlarged(fit: Fit) -> Fit | None:
+            q = fit.mixture.n_clusters + 1
+            if q > most:
+                return None
+            moves = chain(splits(self.rows, self._untied, fit), self._newcomers(fit, [fit.moments]))
+            if q <= MOST_DIRECTIONS + 1 or earlier:  # the views may show what no single cut does
+                return self._improved(self._explore(q, self.family.base, moves))
+            return self.contest.winner(moves, fit.structure, [fit.structure])
+
+        return grow(first, enlarged, self.contest.cost)[0]
 
     def _explore(
-        self, n_clusters: int, base: Structure, clumps: Array | None = None, hint: Fit | None = None
-    ) -> list[Fit]:
-        """Race starts made from the rows outside `clumps` (c, n), and from `hint`."""
+        self,
+        n_clusters: int,
+        base: Structure,
+        hints: Iterable[Moments] = (),
+        clumps: Array | None = None,
+    ) -> Fit:
+        """Hold a contest of `hints` and of fresh starts from the rows outside `clumps` (c, n)."""
         clumps = np.empty((0, len(self.rows))) if clumps is None else clumps
         outside = clumps.sum(axis=0) < 0.5
         members = self._views_of(base.relevant, outside).partitions(n_clusters) * outside
         parts = [members[:, :-1], np.broadcast_to(clumps, (len(members), *clumps.shape))]
         if self.family.noise:
-            parts.append(members[:, -1:] + 0.01)
-        memberships = np.concatenate(parts, axis=1)
-        if hint is not None:
-            memberships = np.concatenate([self._memberships(hint)[None], memberships])
-        return self._race(memberships, base)
+            parts.append(members[:, -1:] + FAINT)
+        fresh = starts_from(self.rows, np.concatenate(parts, axis=1))
+        scouts = self.family.scouts(base)[: 1 if n_clusters == 1 else None]
+        return self.contest.winner(chain(hints, fresh), base, scouts)
 
-    def _race(self, memberships: Array, base: Structure) -> list[Fit]:
-        """Try every start with the scouts, then every structure from where they led."""
-        base = replace(base, uncorrelated=False)
-        starts, leaders = moments_of(self.rows.block, memberships), []
-        (n, d), k = (len(self.rows), self.rows.n_features), memberships.shape[1]
-        affordable = max(SCOUTING_WORK // (k * d * d * (n + 10 * d)), FOLLOWED - 1)
-        for scout in self.family.scouts(base):
-            fit = self._em(starts, scout, SCOUTING)
-            order = _order(fit)
-            starts = starts[order[:affordable]]
-            followed = order[distinct(self._memberships(fit)[order], self.rows.counts, FOLLOWED)]
-            leaders.append(_best(self._em(fit.moments[followed], scout, FOLLOWING)))
-        seeds = _stacked([leader.moments for leader in leaders])
-        q = leaders[0].mixture.n_clusters
-        members = self.family.members(base, q, d)
-        if q > 1 and looks_uncorrelated(leaders[0].moments, q, base.relevant):
-            # Or a diagonal model would win by its cheapness alone, whatever its clusters.
-            members = [self.family.without_correlations(member, q, d) for member in members]
-        fits = ranked([_best(self._em(seeds, member, COMPARING)) for member in members])
-        for i, fit in enumerate(fits[:FINALISTS]):
-            if not fit.converged and fit.bic < fits[0].bic + WITHIN_REACH * self.rows.total:
-                fits[i] = self._em(fit.moments, fit.structure, FINISHING)
-        return ranked(fits)
+    def _improved(self, best: Fit) -> Fit:
+        """Try each move in turn, and keep those that lower the cost."""
+        q = best.mixture.n_clusters
+        if q == 1:
+            return best
+        if background_is_group(best):  # whatever it costs, search where only remote rows are noise
+            best = self._explore(q, replace(best.structure, student=False, remoteness=REMOTE))
+        for move in (self._with_newcomer, self._with_fewer_columns):
+            best = self.contest.better(best, move(best))
+        return best
 
-    def _without_irrelevant_columns(self, best: Fit) -> list[Fit]:
+    def _while_it_pays(self, move: Callable[[Fit], Fit | None], best: Fit) -> Fit:
+        for _ in range(MOST_REPEATS):
+            best, before = self.contest.better(best, move(best)), best
+            if best is before:
+                break
+        return best
+
+    def _split_and_merged(self, best: Fit) -> Fit | None:
+        """Cut one cluster and join two others (Ueda et al., 2000); EM cannot move one so far."""
+        larger = self.contest.race(splits(self.rows, self._untied, best), best.structure)
+        rival = self.contest.race(merges(larger), best.structure)
+        return (
+            rival
+            if self.contest.cost(rival) < self.contest.cost(best) - np.log(best.n_rows)
+            else None
+        )
+
+    def _with_newcomer(self, best: Fit) -> Fit | None:
+        """Merge two clusters, to make room for a group that went to the noise."""
+        starts = list(self._newcomers(best, merges(best)))
+        scouts = self.family.scouts(best.structure)
+        return self.contest.winner(starts, best.structure, scouts) if starts else None
+
+    def _with_fewer_columns(self, best: Fit) -> Fit | None:
         """Search again in the columns that show any sign of structure."""
-        rows = self.rows
-        inliers = self._views_of(None, np.ones(len(rows), bool)).masks[0]
-        relevant = promising_columns(resampled(self._untied, rows.counts * inliers, 2000, self.rng))
+        q = best.mixture.n_clusters
+        if self.family.n_directions is None:
+            return None
+        views = self._views_of(None, np.ones(len(self.rows), bool))
         # A small cluster is not among the inliers, so ask the clusters found so far as well.
-        relevant |= separating_columns(best.moments, best.mixture.n_clusters)
+        relevant = views.promising | separating_columns(best.moments, q)
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
-            return []
-        base = replace(best.structure, relevant=relevant)
-        return self._explore(best.mixture.n_clusters, base, hint=best)
+            return None
+        return self._explore(q, replace(best.structure, relevant=relevant), [best.moments])
 
-    def _with_cluster_from_noise(self, best: Fit) -> list[Fit]:
-        """Try a large background, or a group hidden in it, in place of each cluster in turn."""
-        q, counts, members = best.mixture.n_clusters, best.moments.counts, self._memberships(best)
-        newcomers = [members[-1]] if counts[-1] >= min(*counts[:q], counts.sum() / 4) else []
-        if len(missed := missed_group(self.rows, best.mixture, self.rng)):
-            newcomers.append(np.isin(np.arange(len(self.rows)), missed))
-        starts = []
-        for newcomer, j in product(newcomers, range(q)):
-            start, others = members * (1 - newcomer), np.flatnonzero(np.arange(q) != j)
-            start[others[(members[others] @ members[j]).argmax()]] += start[j]
-            start[j], start[-1] = newcomer, start[-1] + 0.01
-            starts.append(start)
-        if not starts:
-            return []
-        return self._race(np.array(starts), best.structure)
-
-    def _with_clump(self, best: Fit) -> list[Fit]:
+    def _with_clump(self, best: Fit) -> Fit | None:
         """If the smallest cluster could be a clump, search again with it among the noise."""
         q, Z, counts = best.mixture.n_clusters, self.rows.block.Z, self.rows.counts
         members, j = self._memberships(best), best.moments.counts[:q].argmin()
         if not is_clump(Z, members[j] * counts, np.delete(members[:q], j, axis=0) * counts):
-            return []
+            return None
         clumps = np.concatenate([members[j, None], members[q:-1]])
-        fits = self._explore(q, replace(best.structure, n_noise=len(clumps) + 1), clumps)
-        weights = (self._memberships(fit) * counts for fit in fits)
-        return [fit for fit, w in zip(fits, weights, strict=True) if is_clump(Z, w[q], w[:q])]
+        fit = self._explore(q, replace(best.structure, n_noise=len(clumps) + 1), clumps=clumps)
+        weights = self._memberships(fit) * counts
+        return fit if is_clump(Z, weights[q], weights[:q]) else None
+
+    def _newcomers(self, fit: Fit, hosts: Iterable[Moments]) -> Iterator[Moments]:
+        """Yield each of `hosts` with a large background, or a group in it, as one more cluster."""
+        if not self.family.noise:
+            return
+        q, counts = fit.mixture.n_clusters, fit.moments.counts
+        background = self._memberships(fit)[-1]
+        groups = [background] if counts[-1] >= min(*counts[:q], DIFFUSE_SHARE * fit.n_rows) else []
+        if len(missed := missed_group(self.rows, fit.mixture, self.rng)):
+            groups.append(np.isin(np.arange(len(self.rows)), missed).astype(float))
+        for host in hosts if groups else ():
+            yield from (with_newcomer(self.rows, host, group, background) for group in groups)
 
     def _views_of(self, relevant: Array | None, outside: Array) -> Views:
         relevant = np.ones(self.rows.n_features, bool) if relevant is None else relevant
         key = relevant.tobytes() + outside.tobytes()
         if key not in self._views:
-            self._views[key] = Views(
-                self._untied[relevant],
-                self.rows.counts * outside,
-                self.rng,
-                robust=self.family.noise,
-            )
+            weights = self.rows.counts * outside
+            self._views[key] = Views(self._untied[relevant], weights, self.family, self.rng)
         return self._views[key]
 
     def _memberships(self, fit: Fit) -> Array:
         return fit.mixture.posterior(self.rows.block)[0]
-
-    def _em(self, start: Moments, structure: Structure, max_iter: int) -> Fit:
-        return run_em(self.rows, start, structure, max_iter=max_iter, tol=SEARCH_TOL)
-
-
-def ranked(fits: list[Fit]) -> list[Fit]:
-    """Sort unbatched fits by BIC, putting last those with a cluster too small to be one."""
-    return sorted(fits, key=lambda fit: (not has_only_groups(fit), round(float(fit.bic), 6)))
-
-
-def _order(fit: Fit) -> Array:
-    """Rank the members of a batch as `ranked` would."""
-    return np.lexsort([fit.bic.round(6), ~has_only_groups(fit)])
-
-
-def _best(fit: Fit) -> Fit:
-    return fit[_order(fit)[0]]
-
-
-def _stacked(moments: list[Moments]) -> Moments:
-    parts = [(each.counts, each.means, each.covariances, each.dof) for each in moments]
-    return Moments(*map(np.array, zip(*parts, strict=True)))

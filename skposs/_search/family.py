@@ -33,20 +33,20 @@ class Family:
 
     def scouts(self, base: Structure) -> list[Structure]:
         """Return the one or two members that every start is tried with."""
-        types = self._types(("tied", "full"))
+        types = self.types(("tied", "full"))
         return [replace(base, covariance_type=kind, n_directions=self.fixed_size) for kind in types]
 
     def members(self, base: Structure, n_clusters: int, n_features: int) -> list[Structure]:
-        """Return every member, as a variation of `base`."""
+        """Return every member, as a variation of `base`; of each type, the widest comes first."""
         d = base.n_relevant(n_features)
         members = []
-        for kind in self._types(COVARIANCE_TYPES):
+        for kind in self.types():
             sizes = [self.fixed_size]
             if self.n_directions == "auto":
                 largest = (
                     n_clusters - 2 if kind == "tied" else min(n_clusters, MOST_FREE_DIRECTIONS)
                 )
-                sizes = [*range(1, min(largest, d - 1) + 1 if n_clusters > 1 else 1), None]
+                sizes = [None, *range(min(largest, d - 1) if n_clusters > 1 else 0, 0, -1)]
             if kind == "diag" and self.covariance_type == "auto":
                 # Within a subspace "diagonal" depends on the axes, which need not settle.
                 sizes = [size for size in sizes if size is None]
@@ -62,7 +62,8 @@ class Family:
             return member
         return replace(member, n_directions=size, uncorrelated=True)
 
-    def _types(self, choices: tuple[str, ...]) -> list[str]:
+    def types(self, choices: tuple[str, ...] = COVARIANCE_TYPES) -> list[str]:
+        """Return the covariance types left open among `choices`, or the one that was fixed."""
         if self.covariance_type != "auto":
             return [self.covariance_type]
         return [kind for kind in choices if kind != "full" or not self.scarce]

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from skposs._data.rows import BLOCK_VALUES, Rows
+from skposs._mixture.completion import completed
 from skposs._mixture.em import Fit, continue_em
-from skposs._mixture.linalg import average, log_determinant, whitening
+from skposs._mixture.linalg import log_determinant
 from skposs._mixture.model import Mixture, log_sum
+from skposs._search.moves import within_whitener
 from skposs._typing import Array
 
 # A group of 0.1% of the rows has about 30 rows in a sample of this size.
@@ -23,28 +25,33 @@ MOST_MISSED_GROUPS = 4
 
 def fit_all_rows(
     rows: Rows,
-    search: Callable[[Rows], Fit],
+    search: Callable[[Rows, Fit | None], Fit],
     search_size: int,
     rng: np.random.Generator,
     *,
     max_iter: int,
     tol: float,
 ) -> Fit:
-    """Run `search` on about `search_size` rows, then EM from its unbatched result on all rows."""
-    if len(rows) <= search_size:
-        rows = rows.sample(search_size, rng)
-        return continue_em(rows, search(rows), max_iter=max_iter, tol=tol)
+    """Run `search` on about `search_size` rows, then EM from its unbatched result on all rows.
+
+    `search` gets complete rows in memory. If they hold a group that an earlier fit has missed,
+    it gets that fit too.
+    """
     # A survey of most of the rows would save nothing.
-    whole = len(rows) < 2 * SURVEY_ROWS
+    whole = len(rows) < 2 * SURVEY_ROWS or len(rows) <= search_size
     survey = rows.sample(len(rows) if whole else max(SURVEY_ROWS, search_size), rng)
-    sample = survey.sample(search_size, rng)
-    best = continue_em(survey, search(sample), max_iter=max_iter, tol=tol)
-    for _ in range(MOST_MISSED_GROUPS):
-        missed = missed_group(survey, best.mixture, rng)
-        if not len(missed):
+    drawn = survey.sample(search_size, rng)
+    best = search(sample := completed(drawn), None)
+    if drawn.has_holes:  # filled from one component, they have blurred the groups
+        best = continue_em(drawn, best, max_iter=max_iter, tol=tol)
+        best = search(sample := completed(drawn, best.mixture), None)
+    best = continue_em(survey, best, max_iter=max_iter, tol=tol)
+    for _ in range(MOST_MISSED_GROUPS if len(survey) > 2 * search_size else 0):
+        filled = completed(survey, best.mixture)
+        if not len(missed := missed_group(filled, best.mixture, rng)):
             break
-        sample = _boosted(sample, survey.take(missed))
-        rival = continue_em(survey, search(sample), max_iter=max_iter, tol=tol)
+        sample = _boosted(sample, filled.take(missed))
+        rival = continue_em(survey, search(sample, best), max_iter=max_iter, tol=tol)
         if rival.bic >= best.bic:
             break
         best = rival
@@ -67,8 +74,7 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
     suspects = rows.take(index[order])
     counts = suspects.counts
 
-    shares = mixture.weights[:q] / mixture.weights[:q].sum()
-    whitener = whitening(average(shares, mixture.covariances[:q]))
+    whitener = within_whitener(mixture)
     white = whitener @ suspects.block.Z
     peak = -(log_determinant(whitener) + d * np.log(2 * np.pi)) / 2
     prior_odds = np.log((d + 5) / rows.total)

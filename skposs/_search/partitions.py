@@ -4,11 +4,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from skposs._data.block import lifted_size
+from skposs._data.rows import Rows
 from skposs._data.weighted import weighted_quantile
 from skposs._search.kmeans import kmeans
 from skposs._typing import Array
 
-# Multiplications in a sweep, past which EM can afford one start only.
+# Multiplications in a sweep that takes about a millisecond.
 CHEAP_SWEEP = 2**21
 # Single columns that k-means is tried on: noise in the others can hide a plain gap.
 COLUMN_VIEWS = 2
@@ -18,26 +19,26 @@ SHELL_SHARE = 0.7
 LEAST_WITHIN_SHARE = 1e-4
 
 
-def is_cheap(Z: Array, k: int) -> bool:
-    """Tell whether a sweep of k components over the rows Z (d, n) takes about a millisecond."""
-    return Z.shape[1] * k * lifted_size(len(Z)) <= CHEAP_SWEEP
+def is_cheap(rows: Rows, n_components: int) -> bool:
+    """Tell whether a sweep of so many components costs little more than Python's calls."""
+    return len(rows) * n_components * lifted_size(rows.n_features) <= CHEAP_SWEEP
 
 
 def starting_memberships(
-    Z: Array, counts: Array, k: int, rng: np.random.Generator, whitener: Array | None = None
+    rows: Rows, counts: Array, k: int, rng: np.random.Generator, whitener: Array | None = None
 ) -> Array:
-    """Return memberships (starts, k, n) of the rows Z (d, n).
+    """Return memberships (starts, k, n) of the rows, weighted by `counts`.
 
     `whitener` makes the components of an earlier fit round, which is how k-means wants them.
     """
     if k == 1:
         return np.ones((1, 1, len(counts)))
-    Z = Z - Z @ counts[:, None] / counts.sum()
+    Z = rows.block.Z - rows.block.Z @ counts[:, None] / counts.sum()
     starts = [
-        _merged_kmeans(Z if whitener is None else whitener @ Z, counts, k, rng),
+        merged_kmeans(Z if whitener is None else whitener @ Z, counts, k, rng),
         kmeans(_lumpiest_columns(Z, counts)[:, None], counts, k, rng, tries=1),
     ]
-    if is_cheap(Z, k):
+    if is_cheap(rows, k):
         return np.concatenate(
             [*starts, kmeans(Z[None], counts, k, rng, tries=2), _shells(Z, counts, k)]
         )
@@ -45,7 +46,7 @@ def starting_memberships(
     return members[None, _partition_likelihood(Z, members * counts).round(6).argmax()]
 
 
-def _merged_kmeans(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
+def merged_kmeans(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
     """Make twice the clusters and merge them, so that no two groups share one. Gives two starts."""
     members = kmeans(Z[None], counts, 2 * k + 1, rng, tries=1, steps=6)[0] * counts
     sizes = members.sum(axis=1) + 1e-100

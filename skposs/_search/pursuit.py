@@ -6,9 +6,14 @@ from skposs._typing import Array
 
 # Projections are clipped here, so that an outlier that slipped in cannot steer a direction.
 CLIP = 3.0
-# Random starts grow with the square of the features, within these bounds and a budget of work.
-STARTS = (32, 2000)
-PROJECTED_VALUES = 600_000
+# Random starts for each (columns)**3 / rows, since more rows leave fewer false optima; the fewest
+# starts; and the most multiplications in a step.
+STARTS_PER_DIFFICULTY, FEWEST_STARTS, MOST_WORK = 30, 32, 5_000_000
+# Each step keeps this multiple of the direction: long steps first, then short ones to settle.
+FLAT_INERTIAS = [3.3] * 20 + [5.0] * 5
+SKEWED_INERTIA, SHARP_INERTIA, SHARP_STEPS = 0.3, -0.5, 15
+# The soft rounding to three levels: its slope, and where it steps, in spreads times that slope.
+STEEPNESS, STEP = 5.0, 3.1
 # Directions with a larger cosine than this show the same thing.
 SAME_DIRECTION = 0.7
 
@@ -16,21 +21,25 @@ SAME_DIRECTION = 0.7
 def pursue(white: Array, most: int, rng: np.random.Generator) -> list[Array]:
     """Return two ranked lists of at most `most` unit directions for the rows `white` (d, n).
 
-    Clusters of like size make a projection flat; clusters of unlike size make it skewed.
+    Clusters of like size make a projection flat; clusters of unlike size make it skewed. Each
+    search is a damped fixed-point iteration, w <- inertia * w + mean(g(w'z) z), as in FastICA
+    (Hyvärinen, 1999). With g = -z**3 it lowers the kurtosis and with z**2 it raises the skewness.
+    Flat directions are then sharpened by regressing on a rounding of their projection.
     """
     d, n = white.shape
     white = white.astype(np.float32)
     mean_with = np.ascontiguousarray(white.T) / n
-    n_starts = int(np.clip(min(2 * d * d, PROJECTED_VALUES // n), *STARTS))
+    n_starts = max(min(STARTS_PER_DIFFICULTY * d**3 // n, MOST_WORK // (n * d)), FEWEST_STARTS)
     flat = _unit(rng.standard_normal((n_starts, d)).astype(np.float32))
-    skewed = flat[: STARTS[0]]
-    for inertia in [3.3] * 20 + [5.0] * 5:  # descend the kurtosis, with shorter steps at the end
+    skewed = flat[:FEWEST_STARTS]
+    for inertia in FLAT_INERTIAS:
         flat = _unit(inertia * flat - _clipped_power(flat @ white, 3) @ mean_with)
-        skewed = _unit(0.3 * skewed + _clipped_power(skewed @ white, 2) @ mean_with)
+        skewed = _unit(SKEWED_INERTIA * skewed + _clipped_power(skewed @ white, 2) @ mean_with)
     sharp = flat
-    for _ in range(15):  # regress on a soft three-level rounding of the projection
-        steep = (5 * sharp) @ white
-        sharp = _unit((np.tanh(steep - 3.1) + np.tanh(steep + 3.1)) @ mean_with - 0.5 * sharp)
+    for _ in range(SHARP_STEPS):
+        steep = (STEEPNESS * sharp) @ white
+        rounded = np.tanh(steep - STEP) + np.tanh(steep + STEP)
+        sharp = _unit(SHARP_INERTIA * sharp + rounded @ mean_with)
     return [_least_entropy(found, white, most) for found in (np.vstack([flat, sharp]), skewed)]
 
 

@@ -1,13 +1,17 @@
 """First guesses at the clusters: k-means on many low-dimensional views of the inliers."""
 
+from functools import cached_property
+
 import numpy as np
 
 from skposs._data.block import Block
 from skposs._data.rows import draw_rows
 from skposs._data.weighted import weighted_quantile
 from skposs._search.bulk import find_bulk, whiten
+from skposs._search.family import Family
 from skposs._search.kmeans import kmeans
 from skposs._search.pursuit import pursue
+from skposs._search.screening import promising_columns
 from skposs._typing import Array
 
 PURSUED_ROWS = 1000
@@ -15,15 +19,17 @@ MOST_DIRECTIONS = 4
 # Two partitions that agree on this share of the rows lead EM to the same place.
 SAME_PARTITION = 0.97
 KMEANS_TRIES = 3
+# The most distances that k-means holds at once.
+VIEW_VALUES = 2**22
 
 
 class Views:
     """Ways to look at the rows Z (d, n); made once and used for any number of clusters."""
 
-    def __init__(self, Z: Array, weights: Array, rng: np.random.Generator, *, robust: bool):
+    def __init__(self, Z: Array, weights: Array, family: Family, rng: np.random.Generator):
         self.Z, self.weights, self.rng = Z, weights, rng
-        self.masks = _nested_inliers(Z, weights) if robust else [weights > 0]
-        self.axes = [_principal_axes(Z, weights * mask) for mask in self.masks]
+        self.masks = _nested_inliers(Z, weights) if family.noise else [weights > 0]
+        self.axes = [principal_axes(Z, weights * mask, not family.scarce) for mask in self.masks]
         self.pursued: list[Array] = []
         bulk = weights * self.masks[0]
         if 1 < len(Z) < np.count_nonzero(bulk) / 2:
@@ -31,18 +37,26 @@ class Views:
             sample = resampled(self.white, bulk, PURSUED_ROWS, rng)
             self.pursued = pursue(sample, MOST_DIRECTIONS, rng)
 
+    @cached_property
+    def promising(self) -> Array:
+        """(d,) bool: the columns in which the bulk shows any sign of structure."""
+        bulk = self.weights * self.masks[0]
+        return promising_columns(resampled(self.Z, bulk, 2 * PURSUED_ROWS, self.rng))
+
     def partitions(self, n_clusters: int) -> Array:
         """Return distinct memberships (starts, n_clusters + 1, n); the last row marks rejects."""
         if n_clusters == 1:
             return np.array([[self.masks[0], ~self.masks[0]]], dtype=float)
-        views, masks = zip(*self._views(n_clusters), strict=True)
+        # The last views matter most, where memory allows only a few.
+        room = max(VIEW_VALUES // (KMEANS_TRIES * n_clusters * self.Z.shape[1]), 2)
+        views, masks = zip(*self._views(n_clusters)[-room:], strict=True)
         padded = np.zeros((len(views), max(map(len, views)), self.Z.shape[1]))
         for out, view in zip(padded, views, strict=True):
             out[: len(view)] = view
         kept = np.array(masks)
         members = kmeans(padded, self.weights * kept, n_clusters, self.rng, tries=KMEANS_TRIES)
         members = np.concatenate([members * kept[:, None], ~kept[:, None]], axis=1)
-        return members[distinct(members, self.weights, len(members))]
+        return members[_distinct(members, self.weights)]
 
     def _views(self, n_clusters: int) -> list[tuple[Array, Array]]:
         """Return each view (its dimensions, n) with the mask of the rows to cluster in it."""
@@ -64,8 +78,8 @@ def undo_ties(block: Block, rng: np.random.Generator) -> Array:
     return block.Z + np.sqrt(3 * block.blur) * rng.uniform(-1, 1, block.Z.shape)
 
 
-def distinct(memberships: Array, weights: Array, most: int) -> list[int]:
-    """Return the positions of the first `most` of (starts, k, n) that differ from earlier ones."""
+def _distinct(memberships: Array, weights: Array) -> list[int]:
+    """Return the positions of the memberships (starts, k, n) that differ from earlier ones."""
     starts, k, n = memberships.shape
     hard = (memberships.argmax(axis=1)[:, None] == np.arange(k)[:, None]).astype(float)
     chosen: list[int] = []
@@ -74,17 +88,24 @@ def distinct(memberships: Array, weights: Array, most: int) -> list[int]:
         agreement = np.minimum(shared.max(axis=1).sum(axis=1), shared.max(axis=2).sum(axis=1))
         if not (agreement > SAME_PARTITION * weights.sum()).any():
             chosen.append(i)
-            if len(chosen) == most:
-                break
     return chosen
 
 
-def _principal_axes(Z: Array, weights: Array) -> tuple[Array, Array]:
-    """Return principal-component scores (d, n) of the weighted correlations, and their spreads."""
+def principal_axes(Z: Array, weights: Array, rescale: bool = True) -> tuple[Array, Array]:
+    """Return principal-component scores (d, n) and their spreads.
+
+    They are those of the weighted correlations, or without `rescale` of the covariances.
+    """
     shares = weights / weights.sum()
     Z = Z - Z @ shares[:, None]
-    Z /= np.sqrt(np.square(Z) @ shares[:, None]) + 1e-6
-    axes, spreads, _ = np.linalg.svd(Z * np.sqrt(shares), full_matrices=False)
+    if rescale:
+        Z /= np.sqrt(np.square(Z) @ shares[:, None]) + 1e-6
+    weighted = Z * np.sqrt(shares)
+    if len(Z) > len(shares):
+        axes, spreads, _ = np.linalg.svd(weighted, full_matrices=False)
+    else:  # several times as fast on a long table
+        variances, axes = np.linalg.eigh(weighted @ weighted.T)
+        axes, spreads = axes[:, ::-1], np.sqrt(variances[::-1].clip(0))
     return axes.T @ Z, spreads + 1e-6
 
 
