@@ -100,6 +100,6 @@ def column_shares(mixture: Mixture, owners: Array) -> Array:
 
 def _harmonic_mean(weights: Array, whiteners: Array) -> Array:
     """Return the weighted harmonic mean of the covariances that `whiteners` (k, d, d) whiten."""
-    shares = weights / weights.sum()
-    precision = sum(share * each.T @ each for share, each in zip(shares, whiteners, strict=True))
-    return inverse(jittered(precision))
+    stacked = whiteners * np.sqrt(weights / weights.sum())[:, None, None]
+    stacked = stacked.reshape(-1, whiteners.shape[-1])
+    return inverse(jittered(stacked.T @ stacked))

@@ -46,7 +46,8 @@ def fit_all_rows(
         best = continue_em(drawn, best, max_iter=max_iter, tol=tol)
         best = search(sample := completed(drawn, best.mixture), None)
     best = continue_em(survey, best, max_iter=max_iter, tol=tol)
-    for _ in range(MOST_MISSED_GROUPS if len(survey) > 2 * search_size else 0):
+    # A sample of half the rows has already shown every group.
+    for _ in range(MOST_MISSED_GROUPS if len(rows) > 2 * search_size else 0):
         filled = completed(survey, best.mixture)
         if not len(missed := missed_group(filled, best.mixture, rng)):
             break

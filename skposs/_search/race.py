@@ -44,7 +44,7 @@ def race(
 
 def starts_from(rows: Rows, memberships: Array) -> Iterator[Moments]:
     """Yield the moments of each of the memberships (starts, k, n), a batch at a time."""
-    size = _batch_size(memberships.shape[1], rows.n_features, len(rows))
+    size = _batch_size((memberships.shape[1], rows.n_features), len(rows))
     for first in range(0, len(memberships), size):
         batch = moments_of(rows.block, memberships[first : first + size])
         yield from (batch[i] for i in range(len(batch.counts)))
@@ -72,10 +72,11 @@ def _heat(
 
 def _batches(starts: Iterable[Moments], n_rows: int) -> Iterator[Moments]:
     for first in (rest := iter(starts)):
-        batch = [first, *islice(rest, _batch_size(*first.means.shape, n_rows) - 1)]
+        batch = [first, *islice(rest, _batch_size(first.means.shape, n_rows) - 1)]
         parts = [(each.counts, each.means, each.covariances, each.dof) for each in batch]
         yield Moments(*map(np.array, zip(*parts, strict=True)))
 
 
-def _batch_size(k: int, d: int, n_rows: int) -> int:
+def _batch_size(shape: tuple[int, ...], n_rows: int) -> int:
+    k, d = shape
     return max(BATCH_VALUES // (k * (d * d + n_rows)), 1)
