@@ -21,6 +21,7 @@ from scipy.special import log_ndtr, ndtri
 from sklearn.utils import check_scalar
 
 from skposs._calibration.intervals import mean_intervals, variance_intervals
+from skposs._calibration.trapezoid import trapezoid_corners
 from skposs._calibration.univariate import UnivariateMixture
 from skposs._saving.records import saved_as
 from skposs._typing import Array
@@ -37,8 +38,6 @@ __all__ = [
     "mixture_trapezoid",
 ]
 
-# The paper anchors its trapezoid on this cut.
-_ANCHOR = 0.05
 # A cut that reaches this many spreads from the modes has no end.
 _UNBOUNDED = 1e30
 
@@ -411,9 +410,9 @@ def mixture_trapezoid(
 ) -> Trapezoid:
     """Return the paper's trapezoid for an estimated Gaussian mixture (its section 4).
 
-    Its 0.05-cut holds the 95% regions of the two extreme mixtures that the components'
-    confidence intervals allow, and its sides pass over each mean's greatest possibility. The
-    support is bounded, so it promises nothing below 0.05.
+    The components' confidence intervals allow a family of mixtures. The 0.05-cut holds the 95%
+    regions of the two extreme ones, and every component however small. The sides pass over each
+    mean's greatest possibility. The support is bounded, so it promises nothing below 0.05.
 
     Parameters
     ----------
@@ -441,37 +440,8 @@ def mixture_trapezoid(
     [-4.29, -2.13, -0.57, 7.49]
     """
     mixture = _checked_mixture(weights, means, stds)
-    mean_ranges, std_ranges = _parameter_ranges(mixture, n_samples, confidence_level)
-    (lowest, highest), (narrowest, widest) = mean_ranges.T, std_ranges.T
-
-    def transform(means: Array, stds: Array) -> MixtureTransform:
-        return MixtureTransform(UnivariateMixture(mixture.weights, means, stds))
-
-    # A mean is most possible when its own component is narrow and the others are wide.
-    heights = np.array(
-        [
-            transform(mixture.means, np.where(own, narrowest, widest))(mean)
-            for mean, own in zip(mixture.means, np.eye(len(widest), dtype=bool), strict=True)
-        ]
-    )
-    heights[heights >= heights.max() - 1e-9] = 1
-    left = transform(lowest, widest).cut(_ANCHOR)[0][0]
-    right = transform(highest, widest).cut(_ANCHOR)[-1][1]
-    left_run, right_run = _run(lowest - left, heights), _run(right - highest, heights)
-    return Trapezoid(
-        (
-            left - _ANCHOR * left_run,
-            left + (1 - _ANCHOR) * left_run,
-            right - (1 - _ANCHOR) * right_run,
-            right + _ANCHOR * right_run,
-        )
-    )
-
-
-def _run(distances: Array, heights: Array) -> float:
-    """Return the width of the side that rises from the anchor and passes over every point."""
-    over = (heights > _ANCHOR) & ((distances > 0) | (heights == 1))
-    return max(float((distances[over] / (heights[over] - _ANCHOR)).min()), 0.0)
+    ranges = _parameter_ranges(mixture, n_samples, confidence_level)
+    return Trapezoid(trapezoid_corners(mixture.weights, *ranges))
 
 
 def _parameter_ranges(mixture: UnivariateMixture, n: float, level: float) -> tuple[Array, Array]:
