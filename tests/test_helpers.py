@@ -56,7 +56,13 @@ def test_helpers_reach_through_frozen_models(groups):
         assert_array_equal(skposs.predict_possibility(model, X), expected)
 
 
-@pytest.mark.parametrize(("selector", "options"), [(RFE, {}), (RFECV, {"cv": 2})])
+def fewest_columns(model, X, y):
+    return -X.shape[1]
+
+
+@pytest.mark.parametrize(
+    ("selector", "options"), [(RFE, {}), (RFECV, {"cv": 2, "scoring": fewest_columns})]
+)
 def test_helpers_drop_the_columns_that_elimination_dropped(selector, options, groups):
     X, y = groups(gap=12)
     X = X[:, ::-1]
