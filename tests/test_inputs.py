@@ -13,7 +13,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skposs import (
@@ -47,7 +50,6 @@ NAMES = ["flow", "heat", "load"]
         lambda X: xr.DataArray(X, {"sensor": NAMES}, ("time", "sensor")).chunk(time=50),
         lambda X: xr.Dataset({name: ("time", X[:, j]) for j, name in enumerate(NAMES)}),
         lambda X: dd.from_pandas(pd.DataFrame(X, columns=NAMES).astype({"heat": "Int64"}), 3),
-        sparse.csr_array,
     ],
     ids=[
         "list",
@@ -61,7 +63,6 @@ NAMES = ["flow", "heat", "load"]
         "lazy xarray",
         "dataset",
         "dask frame",
-        "sparse",
     ],
 )
 def test_containers_and_types_give_the_same_answers(
@@ -71,6 +72,19 @@ def test_containers_and_types_give_the_same_answers(
     X = (100 * X).round()
     expected = answers(estimator.fit(X, y), X)
     assert_same(answers(estimator.fit(convert(X), y), convert(X)), expected, 1e-5)
+
+
+def test_a_sparse_encoding_gives_the_answers_of_a_dense_one(estimator, groups):
+    X, y = groups()
+    X = np.c_[X[:, 0], np.arange(120) % 12]
+    predictions = []
+    for threshold in (0, 1):
+        encoder = make_column_transformer(
+            (OneHotEncoder(), [1]), remainder="passthrough", sparse_threshold=threshold
+        )
+        assert sparse.issparse(encoder.fit_transform(X)) == threshold
+        predictions.append(make_pipeline(encoder, estimator).fit(X, y).predict(X))
+    assert_array_equal(*predictions)
 
 
 def test_timestamps_beside_tiny_concentrations(estimator, groups, answers, assert_same):
