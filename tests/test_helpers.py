@@ -67,7 +67,7 @@ def test_helpers_drop_the_columns_that_elimination_dropped(selector, options, gr
     X, y = groups(gap=12)
     X = X[:, ::-1]
     classifier = RobustProjectedGMMClassifier(1, random_state=0)
-    model = selector(classifier, importance_getter="components_", **options).fit(X, y)
+    model = selector(classifier, **options).fit(X, y)
     assert model.support_.tolist() == [False, False, True]
     assert_array_equal(skposs.predict_set(model, X), model.estimator_.predict_set(X[:, 2:]))
 

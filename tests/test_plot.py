@@ -293,3 +293,11 @@ def test_limits_that_follow_other_columns_are_bars(ax, groups):
     assert_allclose(bars[:, :, 1], model.predict_interval(X[X[:, 0].argsort()]))
     with pytest.raises(TypeError, match=r"plot\.band"):
         plot.contours(model, X)
+
+
+def test_selection_tells_components_from_the_clusters_that_they_form(ax, groups):
+    X = np.exp(0.7 * groups([400], d=2)[0])
+    model = skposs.RobustProjectedGMM(random_state=0).fit(X)
+    assert model.n_clusters_ == 1 < model.n_components_[0]
+    assert plot.selection(model, ax=ax).get_xlabel() == "components"
+    assert legend(ax)[-1].startswith(f"chosen: 1 cluster, {model.n_components_[0]} components")

@@ -114,10 +114,15 @@ def selection(model: Any, *, by: str | None = None, ax: Axes | None = None) -> A
         heights = [best(values[(kinds == kind) & (places == place)]) for place in x]
         ax.plot(x, heights, color=color, marker=marker, label=f"{kind} covariances", gid=LISTED)
     chosen = values.round(6).argmin() if criterion == "posterior_error" else 0
-    name = "chosen: " + ", ".join(_counted(sizes[size][chosen], SIZES[size]) for size in sizes)
+    words, counts = SIZES, []
+    if "n_clusters" in sizes and sizes["n_clusters"][chosen] != estimator.n_clusters_:
+        # The table counts components, which were then joined into fewer clusters.
+        words, counts = SIZES | {"n_clusters": "components"}, [(estimator.n_clusters_, "clusters")]
+    counts += [(sizes[size][chosen], words[size]) for size in sizes]
+    name = "chosen: " + ", ".join(_counted(*count) for count in counts)
     ax.scatter(places[chosen], values[chosen], s=200, fc="none", ec="k", label=name, gid=LISTED)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    return finish(ax, SIZES[by], title)
+    return finish(ax, words[by], title)
 
 
 def _counted(count: int, plural: str) -> str:
