@@ -10,18 +10,21 @@ from skposs._classes.junk import find_junk
 from skposs._classes.link import Link, core_slips, fit_link, no_slips, wrong_share
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
-from skposs._classes.sample import label_shares, stratified_sample
+from skposs._classes.sample import in_memory, label_shares, stratified_sample
 from skposs._classes.selection import Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
-from skposs._classes.shapes import Shape, base_shape
-from skposs._classes.starts import first_memberships
+from skposs._classes.shapes import Shape
+from skposs._classes.span import MOST_VALUES
+from skposs._classes.starts import corrected_memberships, first_memberships
 from skposs._classes.wild import fenced, find_fences
 from skposs._data.rows import Rows
 from skposs._data.splits import deal_folds
 from skposs._data.ties import Ties
 from skposs._data.training import MERGED_ROWS
 from skposs._mixture.completion import completed
+from skposs._mixture.e_step import moments_of
 from skposs._mixture.em import Fit, run_em
+from skposs._mixture.model import normalize
 from skposs._typing import Array
 
 # The choice is made on this many rows, or on this many for each class and feature if that is more.
@@ -32,6 +35,7 @@ ROWS_PER_UNKNOWN = 5
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
 # Labels are corrected and the choice made again, this many times, while this share seems wrong.
 CORRECTIONS, WORTH_CORRECTING = 2, 0.03
+# Labels that are not predicted this much better than by chance, in log-likelihood, are left alone.
 SIGNAL = 3.0
 
 
@@ -67,19 +71,17 @@ def fit_classifier(
     if rows.total < len(frequencies) + FEWEST_SPARE_ROWS:
         blur = np.full(rows.n_features, UNSEEN_VARIANCE)
         rows = replace(rows, columns=replace(rows.columns, ties=Ties.of_rounding(blur)))
-    size = max(SAMPLED_ROWS, ROWS_PER_UNKNOWN * len(frequencies) * rows.n_features)
+    wanted = ROWS_PER_UNKNOWN * len(frequencies) * rows.n_features
+    size = max(SAMPLED_ROWS, min(wanted, MOST_VALUES // rows.n_features))
     sample, sampled = stratified_sample(rows, size, rng), len(rows) > size
     fences = find_fences(sample)
-    rows, sample = fenced(rows, fences), fenced(sample, fences).sample(len(sample), rng)
-    folds = Folds(*deal_folds(sample, FOLDS, rng))
-
+    rows, sample = fenced(rows, fences), in_memory(fenced(sample, fences))
+    folds = _screened_folds(sample, options.family.noise, rng)
     if folds.categorical:  # it has no depth, by which to tell wrong labels from overlap
         options = replace(options, label_noise=False)
-    filled = completed(folds.rows)
-    junk = find_junk(filled) if options.family.noise else np.zeros(len(filled), bool)
-    base = base_shape(filled, junk, options.family.noise)
-    memberships, slips = first_memberships(filled, junk), no_slips(len(frequencies))
-    chosen = _choose(Selection(folds, filled, memberships, slips, base, options, rng))
+
+    memberships = first_memberships(folds.filled, folds.junk)
+    chosen = _choose(Selection(folds, memberships, no_slips(len(frequencies)), options, rng))
     if options.label_noise:
         chosen = _with_labels_corrected(chosen)
     needs_em = sampled or (options.n_components or 1) > 1
@@ -87,13 +89,23 @@ def fit_classifier(
     link = chosen.link if best is chosen.best else _choose(chosen.selection, best).link
 
     # A sample holds more than their share of rare classes.
-    boost = frequencies / label_shares(sample)
-    fit = _fit_all(rows, best, boost, max_iter=max_iter, tol=tol)
-    rule = ClassRule(fences, fit.mixture, best.owners, link.reweighted(boost))
-    held_out = replace(folds.rows, weights=folds.weights * ~junk)
-    ranks = rank_classes(rule, rarity, best.held_out, held_out)
+    boost, warp = frequencies / label_shares(sample), best.folds.warp
+    fit = _fit_all(rows if warp is None else warp.rows(rows), best, boost, max_iter, tol)
+    rule = ClassRule(fences, warp, fit.mixture, best.owners, link.reweighted(boost))
+    ranks = rank_classes(rule, rarity, best.held_out, replace(folds.rows, weights=folds.weights))
     review = Review.of(rule, folds, best.held_out if len(rows) <= MERGED_ROWS else None)
-    return Classifier(fit, rule, ranks, review, chosen.selection.table(best))
+    if chosen.selection.wide:  # as in its folds, the background has no vote
+        rule = replace(rule, mixture=replace(fit.mixture[: len(best.owners)], n_noise=0))
+    described = fit if warp is None else _in_values(fit, folds, best.folds)
+    return Classifier(described, rule, ranks, review, chosen.selection.table(best))
+
+
+def _screened_folds(sample: Rows, noise: bool, rng: np.random.Generator) -> Folds:
+    rows, fold = deal_folds(sample, FOLDS, rng)
+    filled = completed(rows)
+    return Folds(
+        rows, filled, fold, find_junk(filled) if noise else np.zeros(len(rows), bool), noise
+    )
 
 
 def _choose(selection: Selection, best: Candidate | None = None) -> _Round:
@@ -117,14 +129,18 @@ def _with_labels_corrected(first: _Round) -> _Round:
         slips = core_slips(selection.labelled(held_out), last.link)
         if wrong_share(slips, selection.shares) < WORTH_CORRECTING:
             break
-        rival = _choose(selection.corrected(last.link.true_proba(held_out.log_ratios), slips))
+        folds = selection.folds
+        posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]
+        labels = np.where(folds.fold >= 0, folds.labels, -1)
+        memberships = corrected_memberships(first.selection.memberships, labels, posterior)
+        rival = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
         if rival.wrong_share < WORTH_CORRECTING:
             break
         last = rival
     return last
 
 
-def _fit_all(rows: Rows, best: Candidate, boost: Array, *, max_iter: int, tol: float) -> Fit:
+def _fit_all(rows: Rows, best: Candidate, boost: Array, max_iter: int, tol: float) -> Fit:
     """Take the steps that the folds took on all rows, so that what they measured holds."""
     moments, owners = best.start(ALL_ROWS)[0], best.owners
     if best.em_shape is None:
@@ -141,3 +157,13 @@ def _fit_all(rows: Rows, best: Candidate, boost: Array, *, max_iter: int, tol: f
     em_shape = replace(for_all_rows(best.em_shape), rough=len(rows) > MERGED_ROWS)
     fit, shape = run_em(rows, start, em_shape, max_iter=max_iter, tol=tol), for_all_rows(best.shape)
     return replace(fit, mixture=shape(fit.moments), structure=shape)
+
+
+def _in_values(fit: Fit, plain: Folds, ranked: Folds) -> Fit:
+    """Describe components that were fitted to ranks by the values of the rows that they hold."""
+    assert isinstance(fit.structure, Shape)
+    mixture, block = fit.mixture, ranked.rows.block
+    log_joint = mixture.evaluate(block)[1] + mixture.log_label_prior(ranked.labels)
+    moments = moments_of(plain.filled.block, normalize(log_joint)[0])
+    shape = replace(fit.structure, junk=plain.base.junk)
+    return replace(fit, mixture=replace(shape(moments), weights=mixture.weights))

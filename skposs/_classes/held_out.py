@@ -1,16 +1,20 @@
 """Cross-validation inside `fit`: the folds, and what their mixtures say of the rows left out."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from skposs._classes.rule import Evidence, weigh
-from skposs._classes.shapes import Shape
+from skposs._classes.sample import in_memory
+from skposs._classes.shapes import Shape, base_shape
 from skposs._classes.starts import Start
+from skposs._classes.warp import Warp, fit_warp
+from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._mixture.e_step import Moments
 from skposs._mixture.em import run_em
+from skposs._mixture.model import Mixture
 from skposs._typing import Array
 
 FOLDS = 5
@@ -18,45 +22,71 @@ FOLDS = 5
 ALL_ROWS = range(FOLDS, FOLDS + 1)
 # Folds are fitted together while their covariances hold at most this many values.
 BATCH_VALUES = 2**21
+# Below this many multiplications, the cost of calls outweighs that of arithmetic.
+SMALL_PRODUCT = 10**7
 ITERATIONS, TOL = 6, 1e-2
 
 
+@dataclass(frozen=True, eq=False)
 class Folds:
-    """Rows in memory, each with its fold. Those of the fold -1 are never held out."""
+    """Labelled rows in memory, each with its fold. Those of the fold -1 are never held out."""
 
-    def __init__(self, rows: Rows, fold: Array):
-        self.rows, self.fold = rows, fold
-        self.training = rows.counts * (fold != np.arange(FOLDS + 1)[:, None])
-        self.weights = rows.counts * (fold >= 0)
-        # In a table of categories most rows share their values with others of another fold or label.
-        self.categorical = 2 * len(np.unique(row_keys(rows.block.Z))) < len(rows)
-        # There repeats are observations. Elsewhere they are copies, and say no more than one row.
-        copies = 1.0 if self.categorical else max(rows.counts @ rows.counts / rows.total, 1.0)
-        self.evidence = self.weights / copies
-        self._positions = [np.flatnonzero(fold == i) for i in range(FOLDS)]
-        exact = replace(rows, columns=rows.columns.exact)
-        self._held = [exact.take(index).block for index in self._positions]
+    rows: Rows
+    filled: Rows  # the same with their holes drawn, for starts
+    fold: Array  # (n,)
+    junk: Array  # (n,) bool
+    noise: bool  # whether mixtures have a background and heavy tails
+    warp: Warp | None = None  # what the rows have been through
+
+    @property
+    def labels(self) -> Array:
+        """(n,): class codes, or -1."""
+        assert self.rows.labels is not None
+        return self.rows.labels
+
+    @cached_property
+    def training(self) -> Array:
+        """(FOLDS + 1, n): the rows' weights in each fold, and last in the fit to all of them."""
+        return self.rows.counts * (self.fold != np.arange(FOLDS + 1)[:, None])
+
+    @cached_property
+    def weights(self) -> Array:
+        """(n,): those of the rows that are held out and are no junk."""
+        return self.rows.counts * ((self.fold >= 0) & ~self.junk)
+
+    @cached_property
+    def categorical(self) -> bool:
+        """Whether most rows share their values with others, of another fold or label."""
+        return 2 * len(np.unique(row_keys(self.filled.block.Z))) < len(self.rows)
+
+    @cached_property
+    def evidence(self) -> Array:
+        """(n,): what each held-out label counts for. Mere copies say no more than one row."""
+        counts = self.rows.counts
+        return self.weights / (1 if self.categorical else max(counts @ counts / counts.sum(), 1))
+
+    @cached_property
+    def base(self) -> Shape:
+        """What all shapes share."""
+        return base_shape(self.filled, self.junk, self.noise)
+
+    def ranked(self) -> "Folds":
+        """Return the same folds with the columns read as ranks."""
+        warp = fit_warp(self.filled.block.Z, self.rows.counts * ~self.junk)
+        rows = in_memory(warp.rows(self.rows))
+        filled = rows if self.filled is self.rows else in_memory(warp.rows(self.filled))
+        return replace(self, rows=rows, filled=filled, warp=warp)
 
     def predict(self, start: Start, shapes: list[Shape], owners: Array) -> list[Evidence]:
         """Return, for each shape, the evidence on every row from the fold that left it out."""
-        size = (owners[-1] + 1, len(self.rows))
-        found = [
-            Evidence(np.zeros(size), np.ones(size), np.zeros(size[1]), np.zeros(size[1]))
-            for _ in shapes
-        ]
+        found = [Evidence.blank(owners[-1] + 1, len(self.rows)) for _ in shapes]
         step = max(BATCH_VALUES // (len(owners) * self.rows.n_features**2), 1)
-        for first in range(0, FOLDS, step):
+        for first in range(0, FOLDS if shapes else 0, step):
             batch = range(first, min(first + step, FOLDS))
             moments = start(batch)
             for shape, out in zip(shapes, found, strict=True):
-                mixtures = shape(moments)
-                for member, fold in enumerate(batch):
-                    if len(self._positions[fold]):
-                        part = weigh(mixtures[member], owners, self._held[fold])
-                        for name, values in vars(part).items():
-                            getattr(out, name)[..., self._positions[fold]] = values
-                del mixtures
-            del moments
+                self._record(shape(moments), batch, owners, out)
+            del moments  # before the next batch is made
         return found
 
     def after_em(self, start: Start, shape: Shape) -> Start:
@@ -68,6 +98,32 @@ class Folds:
             return run_em(rows, start(folds), shape, max_iter=ITERATIONS, tol=TOL).moments
 
         return improved
+
+    def _record(self, mixtures: Mixture, batch: range, owners: Array, out: Evidence) -> None:
+        """Write into `out` what each of a batch of mixtures says of the rows of its fold."""
+        if (
+            mixtures.weights.size * len(self.rows) * (self.rows.n_features + 10) ** 2
+            < SMALL_PRODUCT
+        ):
+            # One call on every row costs less than a call for each fold on its own rows.
+            index = np.flatnonzero((self.fold >= batch.start) & (self.fold < batch.stop))
+            members = self.fold[index] - batch.start
+            for name, values in vars(weigh(mixtures, owners, self._exact.block)).items():
+                getattr(out, name)[..., index] = values[members, ..., index].T
+            return
+        for member, (index, block) in enumerate(self._held[batch.start : batch.stop]):
+            if len(index):
+                for name, values in vars(weigh(mixtures[member], owners, block)).items():
+                    getattr(out, name)[..., index] = values
+
+    @cached_property
+    def _exact(self) -> Rows:
+        return replace(self.rows, columns=self.rows.columns.exact)
+
+    @cached_property
+    def _held(self) -> list[tuple[Array, Block]]:
+        positions = (np.flatnonzero(self.fold == i) for i in range(FOLDS))
+        return [(index, self._exact.take(index).block) for index in positions]
 
 
 def row_keys(cells: Array) -> Array:

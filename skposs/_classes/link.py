@@ -108,7 +108,8 @@ def fit_link(rows: Labelled, slips: Array, label_noise: bool) -> Link:
     right = (proba * (proba == proba.max(axis=0))) @ rows.weights / (proba @ rows.weights)
     apart = np.interp(right, APART, (UNCERTAIN, 1))
     link = replace(link, wrong=np.minimum.outer(apart, apart))
-    excess = wrong_share(link.confusion, rows.shares) / EXCEPTIONS - 1
+    share = max(wrong_share(link.confusion, rows.shares), 0)
+    excess = (share - np.sqrt(share / rows.weights.sum())) / EXCEPTIONS - 1  # less a standard error
     return replace(link, correction=float(np.clip(excess, 0, 1 - UNCERTAIN)))
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from skposs._classes.link import Link
+from skposs._classes.warp import Warp
 from skposs._classes.wild import Fences
 from skposs._data.block import Block
 from skposs._mixture.model import Mixture, normalize
@@ -22,33 +23,45 @@ class Evidence:
     noise: Array  # (m,): the probability of being junk
     log_density: Array  # (m,)
 
+    @classmethod
+    def blank(cls, n_classes: int, m: int) -> "Evidence":
+        """Return no evidence, to be filled in."""
+        return cls(np.zeros((n_classes, m)), np.ones((n_classes, m)), np.zeros(m), np.zeros(m))
+
 
 def weigh(mixture: Mixture, owners: Array, block: Block) -> Evidence:
-    """Return what a mixture says of each row. `owners` gives each cluster's class, in order."""
+    """Return what a mixture, or each of a batch, says of the rows.
+
+    `owners` gives each cluster's class, in increasing order.
+    """
     q = len(owners)
     distances, log_joint = mixture.evaluate(block)
     responsibilities, log_density = normalize(log_joint, quick=True)
-    nearest, shares = distances[:q], responsibilities[:q]
+    nearest, shares = distances[..., :q, :], responsibilities[..., :q, :]
     if q > owners[-1] + 1:
         firsts = np.flatnonzero(np.diff(owners)) + 1
-        nearest = np.array([own.min(axis=0) for own in np.split(nearest, firsts)])
-        shares = np.array([own.sum(axis=0) for own in np.split(shares, firsts)])
-    noise = responsibilities[q:].sum(axis=0)
+        nearest = np.stack([own.min(axis=-2) for own in np.split(nearest, firsts, -2)], -2)
+        shares = _members(owners) @ shares
+    noise = responsibilities[..., q:, :].sum(axis=-2)
     if mixture.n_noise:
         # The background votes for the common classes, and for the nearer ones. So a row far from
         # everything is not certain of any class, yet still leans the right way.
         assert mixture.label_probs is not None
-        votes = mixture.label_probs[-1][:, None] / (nearest + mixture.n_features)
-        shares = shares + votes * (noise / votes.sum(axis=0))
-    log_ratios = np.log(shares)
-    log_ratios -= np.log(class_shares(mixture, owners))[:, None]
-    return Evidence(log_ratios, nearest, noise, log_density)
+        votes = mixture.label_probs[..., -1, :, None] / (nearest + mixture.n_features)
+        votes *= (noise / votes.sum(axis=-2))[..., None, :]
+        shares += votes
+    shares /= class_shares(mixture, owners)[..., None]
+    return Evidence(np.log(shares, out=shares), nearest, noise, log_density)
 
 
 def class_shares(mixture: Mixture, owners: Array) -> Array:
-    """Return each class's share of the clusters' weight."""
-    weights = np.bincount(owners, mixture.weights[: len(owners)])
-    return weights / weights.sum()
+    """Return each class's share (..., classes) of the clusters' weight."""
+    weights = mixture.weights[..., : len(owners)] @ _members(owners).T
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _members(owners: Array) -> Array:
+    return (owners == np.arange(owners[-1] + 1)[:, None]).astype(float)
 
 
 @saved_as("class rule")
@@ -57,13 +70,16 @@ class ClassRule:
     """All that turns a row into probabilities."""
 
     fences: Fences
+    warp: Warp | None
     mixture: Mixture
     owners: Array  # (clusters,) class codes, increasing
     link: Link
 
-    def weigh(self, block: Block) -> Evidence:
-        """Return what the mixture says of each row, less its wild cells."""
-        return weigh(self.mixture, self.owners, self.fences.applied(block))
+    def weigh(self, block: Block, where: Array | bool = True) -> Evidence:
+        """Return what the mixture says of each row, less its wild cells in the columns `where`."""
+        block = self.fences.applied(block, where)
+        block = block if self.warp is None else self.warp.applied(block)
+        return weigh(self.mixture, self.owners, block)
 
     def proba(self, block: Block) -> Array:
         """Return the classes' probabilities (m, classes)."""

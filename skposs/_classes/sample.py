@@ -18,6 +18,11 @@ def label_shares(rows: Rows) -> Array:
     return totals / totals.sum()
 
 
+def in_memory(rows: Rows) -> Rows:
+    """Return a small table with whatever happens to its rows when they are read done once."""
+    return rows if rows.fill is None else rows.take(np.arange(len(rows)))
+
+
 def stratified_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     """Return about `size` rows in memory, topped up so that no class is left with too few."""
     if len(rows) <= size:

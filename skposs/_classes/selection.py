@@ -1,6 +1,7 @@
 """The choice of the components' number and shape, by the likelihood of held-out labels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from skposs._classes.held_out import ALL_ROWS, Folds
 from skposs._classes.link import Labelled, best_likelihood
 from skposs._classes.rule import Evidence, weigh
-from skposs._classes.shapes import DOFS, Shape, shapes_to_try
-from skposs._classes.starts import Start, kmeans_start, kmeans_view
-from skposs._data.rows import Rows
+from skposs._classes.shapes import DOFS, Shape, shapes_to_try, wide_shapes
+from skposs._classes.span import is_wide, predict_in_span
+from skposs._classes.starts import Start, kmeans_start
 from skposs._data.validation import most_components
 from skposs._mixture.completion import completed
 from skposs._search.family import Family, subspace_size
@@ -21,11 +22,15 @@ from skposs._typing import Array
 GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 MOST_VALUES = 300_000
-# The log-likelihood that each growth must gain; among many candidates some are lucky.
-GROWTH_COST = 2.0
-# The mean log-density of a row counts this much beside the labels: it decides when they are few.
+# The log-likelihood that each growth must gain, since among many candidates some are lucky. The
+# reading as ranks counts as two.
+STEP_COST = 4.0
+# The shapes that go on to the next number of components, and to the ranks.
+LEADERS = 3
+# When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
-POWER = 2
+# EM is not worth its time for the sake of fewer rows with holes or without labels.
+NEGLIGIBLE = 0.03
 
 
 @dataclass(frozen=True)
@@ -42,59 +47,93 @@ class Options:
 class Candidate:
     """A shape, the moments that it is given, and what the folds made of them."""
 
-    shape: Shape
+    folds: Folds
     start: Start
     parts: Array  # (classes,): the number of components in each
+    shape: Shape
+    em_shape: Shape | None  # that of the EM which gave the moments, if one did
     held_out: Evidence
     score: float
-    em_shape: Shape | None = None  # that of the EM which gave the moments, if one did
+    leaders: tuple[int, ...] = ()  # the best few of the shapes that it was compared with
 
     @property
     def owners(self) -> Array:
         """Each component's class."""
-        return np.repeat(np.arange(len(self.parts)), self.parts)
+        return _owners(self.parts)
+
+    def describe(self) -> dict[str, Any]:
+        """Return its line of `selection_results_`."""
+        shape = self.shape
+        return {
+            "n_components": self.parts.max(),
+            "n_directions": subspace_size(shape, self.parts.sum(), self.folds.rows.n_features),
+            "covariance_type": shape.covariance_type,
+            "shrinkage": shape.shrinkage,
+            "pooling": shape.made_up_rows,
+            "dof": shape.dof if shape.student else np.inf,
+            "ranks": self.folds.warp is not None,
+            "em": self.em_shape is not None,
+            "score": self.score,
+        }
 
 
 class Selection:
-    """The candidates for one guess at the rows' true classes."""
+    """The candidates for one guess at the rows' true classes.
+
+    `memberships` (classes, n) is that guess, and `slips` says how it may differ from the labels.
+    """
 
     def __init__(
         self,
         folds: Folds,
-        filled: Rows,
         memberships: Array,
         slips: Array,
-        base: Shape,
         options: Options,
         rng: np.random.Generator,
     ):
-        self.folds, self.filled, self.memberships = folds, filled, memberships
-        self.slips, self.base, self.options, self.rng = slips, base, options, rng
-        self.first_memberships = memberships
-        assert filled.labels is not None
-        self.labels, self.clean = filled.labels, memberships.any(axis=0)
-        self.sizes = memberships @ (filled.counts * (self.labels >= 0))
+        self.folds, self.memberships, self.slips = folds, memberships, slips
+        self.options, self.rng = options, rng
+        rows, labelled = folds.rows, folds.labels >= 0
+        self.sizes = memberships @ (rows.counts * labelled)
         self.shares = self.sizes / self.sizes.sum()
-        self.scored = np.flatnonzero(self.clean * folds.weights * (self.labels >= 0))
-        self.incomplete = folds.rows.has_holes or bool((self.labels < 0).any())
         self.lines: list[dict[str, Any]] = []
+        self._scored = np.flatnonzero(folds.weights * labelled)
+        self._few_labels = self.sizes.sum() < rows.total / 2
+        whole = labelled & (rows.block.n_observed == rows.n_features)
+        self._incomplete = rows.counts @ ~whole > NEGLIGIBLE * rows.total
+        self._most = min(most_components(rows.n_features), MOST_VALUES // rows.n_features**2)
+        family = options.family
+        self.wide = (
+            is_wide(len(rows), rows.n_features, len(memberships))
+            and options.n_components in (None, 1)
+            and family.covariance_type in ("auto", "tied")
+            and (family.fixed_size or np.inf) >= len(memberships) - 1
+        )
 
     def run(self) -> Candidate:
-        """Return the best candidate."""
-        return self._with_best_tails(self._best_count())
-
-    def _best_count(self) -> Candidate:
-        single, wanted = self._one_for_each_class(), self.options.n_components
-        if wanted == 1:
-            return single
-        self._complete_under(single)
-        self._view = kmeans_view(self.filled, self.filled.counts * self.clean)
-        self._shapes = self._open_shapes(several=True)
+        """Choose the number of components, then whether to read ranks, then the tails."""
+        wanted, folds, guess = self.options.n_components, self.folds, self.memberships
+        ones = np.ones(len(guess), int)
+        if self.wide:
+            start = kmeans_start(folds.filled, guess, folds.training, ones, self.rng)
+            shapes = wide_shapes(folds.base, self.options.shrinkage)
+            return _best(self._compare(folds, start, ones, shapes))
+        best = self._with_parts(folds, guess, ones)
+        if self._incomplete:
+            folds, guess = self._completed_by(best)
         if wanted is None:
-            return grow(single, self._enlarged, lambda candidate: -candidate.score)[0]
-        distinct = np.bincount(self.labels + 1)[1:]
-        self.lines.clear()
-        return self._several_for_each_class(np.clip(distinct // 2, 1, wanted))
+            best = grow(best, partial(self._enlarged, folds, guess), lambda each: -each.score)[0]
+        elif wanted > 1:
+            self.lines.clear()
+            distinct = np.bincount(folds.labels + 1)[1:]
+            best = self._with_parts(folds, guess, np.clip(distinct // 2, 1, wanted))
+        if self._may_rank and -_cost(best.parts, ranks=True) > best.score:
+            guess = guess if best.parts.max() > 1 else self.memberships
+            best = _best([best, self._with_parts(folds.ranked(), guess, best.parts, best.leaders)])
+        tails = [replace(best.shape, dof=dof) for dof in DOFS[1:] if best.shape.student]
+        return _best(
+            [best, *self._compare(best.folds, best.start, best.parts, tails, best.em_shape)]
+        )
 
     def refined(self, best: Candidate, confusion: Array, *, needs_em: bool) -> Candidate:
         """Try `best` after EM with this `confusion`, in which far rows count less or do not.
@@ -102,122 +141,105 @@ class Selection:
         EM moves a few large components far and many small ones hardly at all, so those get it
         only if the caller `needs_em`, or has rows that only EM can use.
         """
-        needs_em = best.em_shape is None and (needs_em or self.incomplete)
-        cheap = best.parts.max() <= GROWTH and len(best.owners) <= self._most_components()
-        students = {best.shape.student} if cheap or needs_em else set()
-        found = [] if needs_em else [best]
-        for student in sorted(students | ({False} if needs_em else set())):
+        needs_em = best.em_shape is None and (needs_em or self._incomplete)
+        if self.wide:  # the folds cannot afford it
+            shape = replace(best.shape, label_probs=confusion)
+            return replace(best, em_shape=shape) if needs_em else best
+        cheap = best.parts.max() <= GROWTH and best.parts.sum() <= self._most
+        found, students = [best], [best.shape.student] if cheap else []
+        if needs_em:
+            found, students = [], sorted({False, best.shape.student})
+        for student in students:
             shape = replace(best.shape, student=student, label_probs=confusion[best.owners])
-            start = self.folds.after_em(best.start, shape)
-            found += self._compare(start, [best.shape], best.parts, shape)
+            start = best.folds.after_em(best.start, shape)
+            found += self._compare(best.folds, start, best.parts, [best.shape], shape)
         return _best(found)
-
-    def corrected(self, proba: Array, slips: Array) -> "Selection":
-        """Return the selection in which each row is in its likeliest class, given its label.
-
-        `proba` (classes, n) is held out. It is squared, since wrong labels have blunted it.
-        """
-        classes = np.arange(len(slips))[:, None]
-        likeliest = (proba**POWER * slips[:, self.labels]).round(9).argmax(axis=0)
-        # A class that would lose most of its rows has no core, and keeps them.
-        kept = (self.labels == classes) @ (self.clean * np.where(likeliest == self.labels, 1, -1))
-        movable = (self.labels >= 0) & (self.folds.fold >= 0) & (kept > 0)[self.labels]
-        memberships = np.where(movable, likeliest, self.labels) == classes
-        memberships = np.where(self.labels >= 0, memberships * self.clean, self.first_memberships)
-        return Selection(
-            self.folds, self.filled, memberships, slips, self.base, self.options, self.rng
-        )
-
-    def table(self, best: Candidate) -> dict[str, Array]:
-        """Describe the candidates: the one chosen, and then the others from the best down."""
-        lines = sorted(
-            self.lines, key=lambda line: (line["score"] != best.score, -round(line["score"], 6))
-        )
-        return {name: np.array([line[name] for line in lines]) for name in lines[0]}
 
     def labelled(self, held_out: Evidence) -> Labelled:
         """Return the evidence on the held-out rows that have a label and are no junk."""
-        scored, shares = self.scored, self.shares
+        folds, scored = self.folds, self._scored
         log_ratios = held_out.log_ratios.take(scored, axis=1)
-        return Labelled(log_ratios, self.labels[scored], self.folds.evidence[scored], shares)
+        return Labelled(log_ratios, folds.labels[scored], folds.evidence[scored], self.shares)
 
-    def _with_best_tails(self, best: Candidate) -> Candidate:
-        others = [replace(best.shape, dof=dof) for dof in DOFS[1:] if best.shape.student]
-        return _best([best, *self._compare(best.start, others, best.parts, best.em_shape)])
+    def table(self, best: Candidate) -> dict[str, Array]:
+        """Describe the candidates: the one chosen, and then the others from the best down."""
+        table = {name: np.array([line[name] for line in self.lines]) for name in self.lines[0]}
+        order = np.lexsort([-table["score"].round(6), table["score"] != best.score])
+        return {name: values[order] for name, values in table.items()}
 
-    def _most_components(self) -> int:
-        d = self.filled.n_features
-        return min(most_components(d), MOST_VALUES // d**2)
+    @property
+    def _may_rank(self) -> bool:
+        # Densities of ranks and of values do not compare, and a subspace that the user asks for
+        # is one of the values.
+        fixed = self.options.family.fixed_size is not None
+        return len(self.sizes) <= self._most and not (self._few_labels or fixed)
 
-    def _one_for_each_class(self) -> Candidate:
-        parts, shapes = np.ones(len(self.sizes), int), self._open_shapes(several=False)
-        training = self.folds.training
-        start = kmeans_start(self.filled, None, self.memberships, training, parts, self.rng)
-        best = _best(self._compare(start, shapes, parts))
-        if self.incomplete:
-            self.lines.clear()
-            start = self.folds.after_em(start, best.shape)
-            best = _best(self._compare(start, shapes, parts, best.shape))
-        return best
-
-    def _complete_under(self, single: Candidate) -> None:
-        """Let one component a class fill the holes and name the unlabelled rows, for k-means."""
-        if self.incomplete:
-            mixture = single.shape(single.start(ALL_ROWS))[0]
-            self.filled = completed(self.folds.rows, mixture)
-            evidence = weigh(mixture, single.owners, self.folds.rows.block)
-            guesses = evidence.distances.argmin(axis=0) == single.owners[:, None]
-            self.memberships = np.where(self.labels < 0, guesses * self.clean, self.memberships)
-
-    def _enlarged(self, previous: Candidate) -> Candidate | None:
-        room = np.maximum(self.sizes // ROWS_PER_COMPONENT, 1).astype(int)
-        most = max(self._most_components() // len(room), 1)
-        parts = np.minimum(room, min(GROWTH * previous.parts.max(), most))
-        if parts.sum() < 1.3 * previous.parts.sum():
-            return None
-        return self._several_for_each_class(parts)
-
-    def _several_for_each_class(self, parts: Array) -> Candidate:
-        training = self.folds.training
-        start = kmeans_start(self.filled, self._view, self.memberships, training, parts, self.rng)
-        return _best(self._compare(start, self._shapes, parts))
-
-    def _open_shapes(self, *, several: bool) -> list[Shape]:
+    def _with_parts(
+        self, folds: Folds, guess: Array, parts: Array, among: tuple[int, ...] = ()
+    ) -> Candidate:
+        """Return the best shape for these numbers of components, perhaps `among` only a few."""
+        several = bool(parts.max() > 1)
         family, shrinkage = self.options.family, self.options.shrinkage
-        d = self.filled.n_features
-        return shapes_to_try(self.base, family, shrinkage, several=several, d=d)
+        shapes = shapes_to_try(folds.base, family, shrinkage, several, folds.rows.n_features)
+        among = among or tuple(range(len(shapes)))
+        shapes = [shapes[i] for i in among]
+        start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng)
+        found = self._compare(folds, start, parts, shapes)
+        if self._incomplete and not several:
+            del self.lines[-len(shapes) :]
+            em_shape = _best(found).shape
+            found = self._compare(folds, folds.after_em(start, em_shape), parts, shapes, em_shape)
+        order = np.argsort([-round(each.score, 6) for each in found], kind="stable")
+        return replace(found[order[0]], leaders=tuple(among[i] for i in order[:LEADERS]))
+
+    def _enlarged(self, folds: Folds, guess: Array, previous: Candidate) -> Candidate | None:
+        count = min(GROWTH * previous.parts.max(), self._most // len(self.sizes))
+        parts = np.clip(self.sizes // ROWS_PER_COMPONENT, 1, max(count, 1)).astype(int)
+        # No log-likelihood of labels is above 0, so a step may cost more than it could gain.
+        hopeless = -_cost(parts) < max(line["score"] for line in self.lines)
+        if parts.sum() < 1.3 * previous.parts.sum() or (hopeless and not self._few_labels):
+            return None
+        among = previous.leaders if previous.parts.max() > 1 else ()
+        return self._with_parts(folds, guess, parts, among)
+
+    def _completed_by(self, single: Candidate) -> tuple[Folds, Array]:
+        """Let one component a class fill the holes and name the unlabelled rows, for k-means."""
+        folds, mixture = self.folds, single.shape(single.start(ALL_ROWS))[0]
+        ratios = weigh(mixture, single.owners, folds.rows.block).log_ratios
+        named = (ratios.argmax(axis=0) == single.owners[:, None]) & ~folds.junk
+        guess = np.where(folds.labels < 0, named, self.memberships)
+        return replace(folds, filled=completed(folds.rows, mixture)), guess
 
     def _compare(
-        self, start: Start, shapes: list[Shape], parts: Array, em_shape: Shape | None = None
+        self,
+        folds: Folds,
+        start: Start,
+        parts: Array,
+        shapes: list[Shape],
+        em_shape: Shape | None = None,
     ) -> list[Candidate]:
-        if not shapes:
-            return []
-        owners = np.repeat(np.arange(len(parts)), parts)
+        owners, found = _owners(parts), []
         shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
-        cost, found = GROWTH_COST * np.log(parts.max()), []
-        for shape, held_out in zip(shapes, self.folds.predict(start, shapes, owners), strict=True):
-            score = self._score(held_out) - cost
-            found.append(Candidate(shape, start, parts, held_out, score, em_shape))
-            self.lines.append(
-                {
-                    "n_components": parts.max(),
-                    "n_directions": subspace_size(shape, len(owners), self.filled.n_features),
-                    "covariance_type": shape.covariance_type,
-                    "shrinkage": shape.shrinkage,
-                    "pooling": shape.made_up_rows,
-                    "dof": shape.dof if shape.student else np.inf,
-                    "em": em_shape is not None,
-                    "score": score,
-                }
-            )
+        cost = _cost(parts, ranks=folds.warp is not None)
+        if self.wide:
+            predicted = predict_in_span(folds, self.memberships, shapes)
+        else:
+            predicted = folds.predict(start, shapes, owners)
+        for shape, held_out in zip(shapes, predicted, strict=True):
+            score = best_likelihood(self.labelled(held_out), self.slips) - cost
+            if self._few_labels:
+                score += DENSITY_WEIGHT * held_out.log_density @ folds.weights / folds.rows.total
+            found.append(Candidate(folds, start, parts, shape, em_shape, held_out, float(score)))
+        self.lines += [candidate.describe() for candidate in found]
         return found
 
-    def _score(self, held_out: Evidence) -> float:
-        weights = self.folds.weights * self.clean
-        likelihood = best_likelihood(self.labelled(held_out), self.slips)
-        unlabelled_share = weights[self.labels < 0].sum() / max(weights.sum(), 1)
-        density = held_out.log_density @ weights / max(weights.sum(), 1)
-        return float(likelihood + DENSITY_WEIGHT * unlabelled_share * density)
+
+def _cost(parts: Array, ranks: bool = False) -> float:
+    return float(STEP_COST * (np.log(parts.max()) / np.log(GROWTH) + 2 * ranks))
+
+
+def _owners(parts: Array) -> Array:
+    return np.repeat(np.arange(len(parts)), parts)
 
 
 def _best(candidates: list[Candidate]) -> Candidate:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skposs._calibration.ranks import Ranks, rank_scores
 from skposs._calibration.rarity import Rarity
-from skposs._classes.rule import ClassRule, Evidence, weigh
+from skposs._classes.rule import ClassRule, Evidence
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._saving.records import saved_as
@@ -30,10 +30,9 @@ class ClassRanks:
     def possibility(self, rule: ClassRule, block: Block) -> Array:
         """Return each class's possibility (m, classes)."""
         # A wild cell in a column that never had one is news, so there it counts as far.
-        judged = rule.fences.applied(block, where=rule.fences.crossed)
-        evidence = weigh(rule.mixture, rule.owners, judged)
+        evidence = rule.weigh(block, where=rule.fences.crossed)
         odds, distances = _odds_against(rule, evidence), _logarithm(evidence.distances)
-        out, least = np.empty_like(odds), _least_with_holes(rule, evidence, judged)
+        out, least = np.empty_like(odds), _least_with_holes(rule, evidence, block)
         for j, (by_odds, by_distance) in enumerate(zip(self.odds, self.distances, strict=True)):
             # One made-up row with modest odds keeps a few lucky rows from ruling out a near tie.
             made_up = np.exp(np.minimum(-odds[j] / 2, 0)) / (1 + by_odds.total)

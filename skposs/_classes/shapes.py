@@ -25,6 +25,7 @@ SHAPES_OF_ONE = (
     ("diag", 0.5, 0.0),
 )
 SHAPES_OF_MANY = (("full", 0.1, 0.005), ("full", 0.2, 0.1), ("full", 1.0, 0.4), ("tied", 0.0, 0.8))
+WIDE_SHRINKAGES = (0.01, 0.1, 0.4, 0.8)
 # One component a class is also tried in subspaces up to this size.
 MOST_PROJECTED = 3
 # Shapes are compared with the first of these degrees of freedom; the winner tries the others.
@@ -63,6 +64,11 @@ class Shape(Structure):
         dof = np.full(counts.shape[:-1], self.dof)
         return super().__call__(Moments(counts, means, covariances, dof, label_counts))
 
+    def added_variances(self, variances: Array) -> Array:
+        """Return what shrinkage and the ridge add to the diagonal (d,) of a tied covariance."""
+        regularized = self._regularized(np.ones(1), np.diag(variances)[None])
+        return regularized[0].diagonal() - (1 - self.shrinkage) * variances
+
 
 def base_shape(rows: Rows, junk: Array, noise: bool) -> Shape:
     """Return what all shapes share, given complete rows and which of them are junk."""
@@ -81,7 +87,7 @@ def base_shape(rows: Rows, junk: Array, noise: bool) -> Shape:
 
 
 def shapes_to_try(
-    base: Shape, family: Family, shrinkage: float | None, *, several: bool, d: int
+    base: Shape, family: Family, shrinkage: float | None, several: bool, d: int
 ) -> list[Shape]:
     """Return the variations of `base` that the user's parameters leave open."""
     listed = [(*shape, family.fixed_size) for shape in (SHAPES_OF_ONE, SHAPES_OF_MANY)[several]]
@@ -101,6 +107,14 @@ def shapes_to_try(
             n_directions=size,
         )
     return list(open_shapes.values())
+
+
+def wide_shapes(base: Shape, shrinkage: float | None) -> list[Shape]:
+    """Return the variations of `base` for a wide table, where the tails hardly matter."""
+    shares = WIDE_SHRINKAGES if shrinkage is None else [shrinkage]
+    return [
+        replace(base, covariance_type="tied", shrinkage=share, dof=min(DOFS)) for share in shares
+    ]
 
 
 def _topped_up(counts: Array, covariances: Array, made_up_rows: float) -> Array:

@@ -16,7 +16,10 @@ Start = Callable[[range], Moments]
 
 # k-means sees each column clipped at this share from either end, so that no tail rules it.
 CLIPPED = 0.01
+# Steps of k-means; the cells need only be compact, not optimal.
 STEPS = 4
+# A row is left out of a class in which it weighs less than this, against its likeliest one.
+LEAST_SHARE = 0.1
 
 
 def first_memberships(rows: Rows, junk: Array) -> Array:
@@ -38,18 +41,22 @@ def first_memberships(rows: Rows, junk: Array) -> Array:
     return memberships * ~junk
 
 
-def kmeans_view(rows: Rows, weights: Array) -> Array:
-    """Return the complete rows (d, n), clipped and with unit variance under `weights`."""
-    Z = rows.block.Z
-    low, high = (sign * weighted_quantile(sign * Z, weights, CLIPPED) for sign in (1, -1))
-    view = Z.clip(low[:, None], high[:, None])
-    view -= view @ weights[:, None] / weights.sum()
-    return view / (np.sqrt(np.square(view) @ weights[:, None] / weights.sum()) + 1e-9)
+def corrected_memberships(memberships: Array, labels: Array, posterior: Array) -> Array:
+    """Share each labelled row among the classes by its `posterior` (classes, n), given its label.
+
+    Squaring it drops the many small shares, which together would widen every class. A class that
+    would lose most of its rows has no core to judge by, and keeps them.
+    """
+    labelled = (labels >= 0) & memberships.any(axis=0)
+    stays = np.where(posterior.round(9).argmax(axis=0) == labels, 1, -1)
+    has_core = np.bincount(labels[labelled], stays[labelled], len(posterior)) > 0
+    shares = np.square(posterior / posterior.max(axis=0))
+    shares *= shares > LEAST_SHARE
+    return np.where(labelled & has_core[labels], shares / shares.sum(axis=0), memberships)
 
 
 def kmeans_start(
     rows: Rows,
-    view: Array | None,
     memberships: Array,
     training: Array,
     parts: Array,
@@ -60,13 +67,13 @@ def kmeans_start(
     `memberships` (classes, n) share the rows among the classes, and `training` (folds, n) holds
     their weights in each fold.
     """
-    classes = []
+    classes, Z = [], rows.block.Z
+    view = _view(Z, rows.counts * memberships.any(axis=0)) if parts.max() > 1 else Z
     for membership, count in zip(memberships, parts, strict=True):
         own = np.flatnonzero(membership)
         weights = training[:, own] * membership[own]
         responsibilities = weights[:, None]
         if count > 1:
-            assert view is not None
             responsibilities = responsibilities * _partitions(view[:, own], weights, count, rng)
         block = rows.block.select(own)
         block.weights = None
@@ -89,3 +96,11 @@ def _partitions(view: Array, weights: Array, count: int, rng: np.random.Generato
     seeds = np.argsort(rng.exponential(size=weights.shape) / (weights + 1e-12), axis=1)[:, :count]
     views = np.broadcast_to(view, (len(weights), *view.shape))
     return kmeans(views, weights, count, rng, tries=1, steps=STEPS, centers=view.T[seeds][:, None])
+
+
+def _view(Z: Array, weights: Array) -> Array:
+    """Return the complete rows (d, n), clipped and with unit variance under `weights`."""
+    low, high = (sign * weighted_quantile(sign * Z, weights, CLIPPED) for sign in (1, -1))
+    view = Z.clip(low[:, None], high[:, None])
+    view -= view @ weights[:, None] / weights.sum()
+    return view / (np.sqrt(np.square(view) @ weights[:, None] / weights.sum()) + 1e-9)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
+from skposs._classes.warp import columns_of
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._saving.records import saved_as
@@ -44,10 +45,7 @@ def fenced(rows: Rows, fences: Fences) -> Rows:
     """Return training rows whose wild cells are empty whenever they are read."""
 
     def emptied(block: Block) -> Array:
-        wild, cells = fences.wild(block.Z), np.empty(block.X.T.shape, bool)
-        cells[rows.columns.kept] = wild
-        cells[rows.columns.redundant] = wild.any(axis=0)  # a total would bring the value back
-        return np.where(cells.T, np.nan, block.X)
+        return np.where(columns_of(fences.wild(block.Z), rows.columns), np.nan, block.X)
 
     return replace(rows, fill=emptied, complete=False) if fences.crossed.any() else rows
 

@@ -27,6 +27,7 @@ def upgrade(state: dict[str, Any]) -> None:
         "wrong": np.ones_like(slips),
         "correction": 0.5,
     }
+    rule["warp"] = None
     far, crossed = np.full((d, 1), np.inf), np.zeros((d, 1), bool)
     rule["fences"] = {"__record__": "fences", "low": -far, "high": far, "crossed": crossed}
 
