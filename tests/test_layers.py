@@ -12,8 +12,8 @@ ROOT = Path(skposs.__file__).parent
 LAYERS = [
     {"_typing", "_extras"},
     {"_saving"},
-    {"_data", "_posteriors", "_pipeline", "datasets"},
-    {"_mixture"},
+    {"_data", "_posteriors", "datasets"},
+    {"_mixture", "_pipeline"},
     {"_base", "_calibration", "_search"},
     {"distributions"},
     {"_alarms", "_classes"},

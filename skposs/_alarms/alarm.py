@@ -1,5 +1,6 @@
 """A fitted alarm: all that is needed to say how possible a row, a cell or a column's value is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +14,9 @@ from skposs._calibration.parametric import Scored
 from skposs._calibration.rarity import LAW_PENALTY, Rarity
 from skposs._data.block import Block
 from skposs._data.columns import Columns
-from skposs._mixture.linalg import diagonals
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 from skposs.distributions import Distribution
-
-Calibrated = Scored | Conformal | Featurewise
 
 
 @saved_as("alarm")
@@ -26,38 +24,35 @@ Calibrated = Scored | Conformal | Featurewise
 class Alarm:
     """Each part gives a row a log-possibility, and may spend its share of the false alarms."""
 
-    parts: list[Calibrated]
+    parts: Sequence[Scored | Conformal | Featurewise]
     shares: list[float]
     rarity: Rarity
     estimate: Estimate  # the small mixture
-    explained: Estimate | None  # what `explain` judges by, if that is not the small mixture
-    marginals: Marginals | None  # None for the paper's methods, whose one part holds them
+    marginals: Marginals | None = None  # None for the paper's methods, whose one part holds them
+    explained: Estimate | None = None  # what `explain` judges by, if not the small mixture itself
+    misfit: bool = False  # the rows reject the small mixture
 
     def log_possibility(self, columns: Columns, block: Block) -> Array:
         """Return each row's log-possibility (m,)."""
-        if self.shares == [1]:
-            out = self.parts[0](block)
-        else:
-            each = [part(block) - np.log(share) for part, share in zip(self.parts, self.shares)]
-            out = np.min([np.zeros(len(block.X)), *each], axis=0)
+        out = np.zeros(len(block.X))
+        for part, share in zip(self.parts, self.shares, strict=True):
+            np.minimum(out, part(block) - np.log(share), out=out)
         out = self.rarity.joined(columns, block, out)
         if len(columns.redundant) and self.parts and isinstance(self.parts[0], Conformal):
             return self.parts[0].floored(out)
         return out
 
-    @property
-    def least_rate(self) -> float:
-        """The possibility that no row can fall below."""
-        if not self.parts:
-            return float(min(2 * np.exp(self.rarity.log_bounds[-1]), 1))
-        return min(
-            1 / (1 + part.ranks.total) / share if isinstance(part, Conformal) else 0.0
-            for part, share in zip(self.parts, self.shares, strict=True)
-        )
+    def least_rate(self, columns: Columns) -> float:
+        """Return the possibility of the strangest rows, below which no alarm can ring."""
+        far = np.outer([-1e25, 1e25], np.ones(len(columns.kept)))
+        block = Block(columns.user_points(far), columns, None, None)
+        return float(np.exp(self.log_possibility(columns, block).min()))
 
     def marginal(self, columns: Columns, feature: int, side: str) -> Distribution:
         """Return the distribution of one of the user's columns."""
-        means, stds = column_moments(self.estimate, columns, feature)
+        mixture = self.estimate.mixture
+        means = columns.user_points(mixture.means)[:, feature]
+        stds = columns.user_stds(mixture.covariances)[:, feature]
         if self.marginals is None:
             paper = self.parts[0]
             assert isinstance(paper, Featurewise)
@@ -73,15 +68,3 @@ class Alarm:
         if not stds.any():
             return Discrete.of(means[:1], np.array([self.estimate.total]), confidence, side)
         return self.marginals.distribution(feature, self.estimate, means, stds, side)
-
-
-def column_moments(estimate: Estimate, columns: Columns, feature: int) -> tuple[Array, Array]:
-    """Return the components' means and standard deviations (k,) in one of the user's columns."""
-    mixture, position = estimate.mixture, np.flatnonzero(columns.kept == feature)
-    if len(position):
-        variances = diagonals(mixture.covariances)[:, position[0]]
-    else:
-        loadings = columns.loadings[columns.redundant == feature][0, 1:]
-        variances = mixture.covariances @ loadings @ loadings
-    means = columns.user_points(mixture.means)[:, feature]
-    return means, columns.scale[feature] * np.sqrt(np.maximum(variances, 0))

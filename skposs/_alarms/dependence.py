@@ -1,32 +1,38 @@
-"""How much wider new rows may spread than dependent training rows did, direction by direction."""
+"""How much wider new rows may spread than dependent training rows did, direction by direction.
+
+A direction is slow if much of its variance lies between long runs of rows. Its variance must grow
+for three reasons: half of the rows failed to foresee the other half, the mean rests on few
+independent runs, and what drifts has not finished drifting.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
 
-from skposs._alarms.gross_values import gross_rows
 from skposs._alarms.order import (
-    FEWEST_ROWS,
     between,
     even_edges,
-    halvings,
+    every_scale,
     principal_parts,
     runs_differ,
     without_sorting,
 )
 from skposs._data.rows import Rows
+from skposs._data.wild import wild_rows
+from skposs._mixture.completion import completed
 from skposs._typing import Array
 
-# A larger table is examined in this many pairs of neighbours, evenly spaced.
+# Fewer rows cannot show that their order matters.
+FEWEST_ROWS = 24
+# A larger table is examined in this many pairs of neighbours.
 EXAMINED_PAIRS = 2048
-# Directions are found on each half of the rows, which needs this many rows for each.
-ROWS_PER_DIRECTION = 4
-ERROR = 2.0
-DRIFT = 20.0
-POWER = 1.3
-LONE = 1.0
-CUBE = 3
+# A held-out excess of variance this large counts double: the larger it is, the less it is known.
+UNSURE_EXCESS = 10.0
+# The growth of a variance that is all drift. A straight line needs 27 to cover as many rows again.
+DRIFT = 40.0
+# The share of that growth which a sensor gets for drifting apart from the others.
+LONE_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,42 +40,39 @@ class Dependence:
     """What dependent rows leave unknown, in working coordinates."""
 
     extra: Array  # (d, d): to be added to every covariance
-    growth: Array  # (d,): the share by which each column's own variance must grow
-    complete: bool  # there were enough rows to examine every direction
+    growth: Array  # (d,): the share by which a column's variance grows when it is judged alone
+    examined_all: bool  # there were enough rows for every direction
 
 
-def find_dependence(rows: Rows, by_order: bool) -> Dependence | None:
-    """Examine rows in their given order, and their units if they have any. None if independent."""
-    X, units = _sequence(rows)
+def find_dependence(rows: Rows, *, by_order: bool) -> Dependence | None:
+    """Examine rows by their units, if they have any, and in their order. None if independent."""
+    if not by_order and rows.units is None:
+        return None
+    X, unit_edges = _sequence(rows)
     n = len(X)
-    grouped = False
-    if units is not None:
-        edges = np.r_[0, np.flatnonzero(np.diff(units)) + 1, n]
-        grouped = 2 < len(edges) <= n and n >= 8 and runs_differ(X, [edges])
-    if not grouped:
-        if not by_order or n < FEWEST_ROWS or not runs_differ(X, halvings(n)):
+    if not (2 < len(unit_edges) <= n and n >= FEWEST_ROWS / 3 and runs_differ(X, [unit_edges])):
+        if not by_order or n < FEWEST_ROWS or not runs_differ(X, every_scale(n)):
             return None
         X = without_sorting(X)
-        if not runs_differ(X, halvings(n)):
+        if not runs_differ(X, every_scale(n)):
             return None
-    white, loadings = principal_parts(X, max(n // ROWS_PER_DIRECTION - 1, 1))
+
+    white, loadings = principal_parts(X)
     directions = _slow_directions(white)
-    growth = np.maximum(_held_out_variances(white), 1) ** POWER - 1
-    growth += sum(_charges(white @ directions, rows.total))
+    growth = _growth(white @ directions, _held_out_variances(white), rows.total)
     patterns = np.linalg.solve(directions, loadings)
     extra = (patterns.T * growth) @ patterns
-    # A sensor may also drift alone, in what the other columns do not tell of it.
-    alone = np.linalg.pinv(loadings).T
-    precisions = np.square(alone).sum(axis=0) + 1e-12
-    complete = len(loadings) < n // ROWS_PER_DIRECTION - 1 or len(loadings) == X.shape[1]
-    if complete:
-        extra += LONE * np.diag(_charges(white @ alone / np.sqrt(precisions), n)[1] / precisions)
-    variances = rows_variance = np.square(loadings).sum(axis=0) + 1e-18
-    return Dependence(extra, np.diag(extra) / variances, complete)
+    examined_all = len(loadings) == X.shape[1]
+    if examined_all:
+        # Sensors that drifted together may part, so each drifts in what the others do not tell.
+        alone = np.linalg.inv(loadings).T
+        precisions = np.square(alone).sum(axis=0)
+        extra += np.diag(LONE_SHARE * _drift(white @ alone / np.sqrt(precisions)) / precisions)
+    return Dependence(extra, _column_growth(X, rows.total), examined_all)
 
 
-def _sequence(rows: Rows) -> tuple[Array, Array | None]:
-    """Return the rows to examine (n, d), unit by unit and otherwise in order, and their units."""
+def _sequence(rows: Rows) -> tuple[Array, Array]:
+    """Return rows to examine (n, d), unit by unit and otherwise in order, and the units' edges."""
     index = None if rows.weights is None else np.flatnonzero(rows.weights)
     if rows.units is not None:
         index = np.arange(len(rows)) if index is None else index
@@ -77,42 +80,68 @@ def _sequence(rows: Rows) -> tuple[Array, Array | None]:
     n = len(rows) if index is None else len(index)
     chosen = np.arange(min(n, 2 * EXAMINED_PAIRS))
     if n > len(chosen):
-        # Uneven gaps, so that no cycle can keep in step with them.
+        # One pair from anywhere in each run, so that no cycle can keep in step with the sample.
         edges = even_edges(n, EXAMINED_PAIRS)
         firsts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - 1)
         chosen = np.repeat(firsts, 2) + chosen % 2
     chosen = chosen if index is None else index[chosen]
     sample, order = rows.take(np.sort(chosen)), np.argsort(np.argsort(chosen))
-    Z = sample.block.Z[:, order]
     # A row that repeats its predecessor is a count, as its weight would be.
-    kept = np.r_[True, (Z[:, 1:] != Z[:, :-1]).any(axis=0)]
-    kept[kept] = ~gross_rows(Z[:, kept], np.ones(kept.sum()))
-    return Z.T[kept], None if sample.units is None else sample.units[order][kept]
+    given = sample.block.Z[:, order]
+    order = order[np.r_[True, (given[:, 1:] != given[:, :-1]).any(axis=0)]]
+    Z = completed(sample).block.Z[:, order]
+    tame = ~wild_rows(Z, np.ones(len(order)))
+    units = np.zeros(1) if sample.units is None else sample.units[order][tame]
+    return Z.T[tame], np.r_[0, np.flatnonzero(np.diff(units)) + 1, tame.sum()]
 
 
 def _slow_directions(centered: Array) -> Array:
     """Return directions (d, d) of unit variance, as columns, the slowest last."""
     n, d = centered.shape
-    parts = [between(centered, edges) / len(edges) ** 0.25 for edges in halvings(n)]
-    slow = np.vstack(parts)
+    slow = np.vstack([between(centered, edges) / len(edges) ** 0.25 for edges in every_scale(n)])
     return eigh(slow.T @ slow, centered.T @ centered / n + 1e-3 * np.eye(d))[1]
 
 
 def _held_out_variances(white: Array) -> Array:
-    """Return (d,): the variance in each half along the other's directions, which is 1 at best."""
-    (n, d), variances = white.shape, 0
-    for own, other in (np.split(white, [n // 2]), np.split(white, [n // 2])[::-1]):
-        center = own.mean(axis=0)
-        variances += np.square((other - center) @ _slow_directions(own - center)).mean(axis=0) / 2
-    return variances * max(n / 2 - d - 2, 1) / (n / 2 + 1)
+    """Return (d,): each half's mean square along the other's directions; 1 if independent.
+
+    Directions that look fast in the rows they were found on may be slow ones that cancelled there.
+    """
+    (n, d), halves = white.shape, np.split(white, [len(white) // 2])
+    squares = [
+        np.square((other - own.mean(axis=0)) @ _slow_directions(own - own.mean(axis=0))).mean(0)
+        for own, other in (halves, halves[::-1])
+    ]
+    return np.mean(squares, axis=0) * max(n / 2 - d - 2, 1) / (n / 2 + 1)
 
 
-def _charges(series: Array, n_rows: float) -> tuple[Array, Array]:
-    """Return what each column of unit variance owes for its sampling error, and for drift."""
+def _column_growth(X: Array, n_rows: float) -> Array:
+    """Return the growth (d,) of each column's variance, with no regard to the other columns."""
+    X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    held_out = np.concatenate([_held_out_variances(column[:, None]) for column in X.T])
+    return _growth(X, held_out, n_rows)
+
+
+def _growth(series: Array, held_out: Array, n_rows: float) -> Array:
+    """Return the share by which each column of unit variance must grow."""
+    excess, (_, fine, n_runs) = np.maximum(held_out - 1, 0), _slow_shares(series)
+    error_of_mean = np.sqrt(fine / (n_runs - 1)) - n_rows**-0.5
+    return excess * (1 + excess / UNSURE_EXCESS) + error_of_mean.clip(0) + _drift(series)
+
+
+def _drift(series: Array) -> Array:
+    """Return the growth for drift: for variance between long runs that short ones do not add to.
+
+    A series that has settled has a quarter as much between the long runs as between the short.
+    """
+    coarse, fine, n_runs = _slow_shares(series)
+    by_chance = (n_runs / 4 - 1) / len(series)
+    return DRIFT * (coarse - by_chance).clip(0) * np.minimum(coarse / (fine + 1e-12), 1) ** 4
+
+
+def _slow_shares(series: Array) -> tuple[Array, Array, int]:
+    """Return the variance between 8 runs and between 32, or fewer of few rows; and that number."""
     n = len(series)
-    few = int(np.clip(n // 8, 2, 8))
-    many = min(4 * few, n)
-    coarse, fine = (np.square(between(series, even_edges(n, k))).sum(axis=0) for k in (few, many))
-    error = np.sqrt(fine / (many - 1)) - n_rows**-0.5
-    drift = (coarse - (few - 1) / n) * np.minimum(coarse / (fine + 1e-12), 1) ** CUBE
-    return ERROR * error.clip(0), DRIFT * drift.clip(0)
+    n_runs = 4 * int(np.clip(n // 8, 2, 8))
+    coarse, fine = (between(series, even_edges(n, k)) for k in (n_runs // 4, n_runs))
+    return np.square(coarse).sum(axis=0), np.square(fine).sum(axis=0), n_runs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skposs._calibration.ranks import log_rank_bound
-from skposs._calibration.rarity import differs
+from skposs._data.columns import differs
 from skposs._typing import Array
 from skposs.distributions import Distribution
 

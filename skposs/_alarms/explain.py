@@ -1,16 +1,15 @@
 """The possibility of each single value, which names the cause of an alarm."""
 
-import sys
-
 import numpy as np
 
 from skposs._alarms.alarm import Alarm
+from skposs._alarms.featurewise import log_observed
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.tails import chi_curve
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._mixture.model import log_sum
-from skposs._typing import Array, Table
+from skposs._typing import Array
 from skposs.distributions import Distribution
 
 
@@ -19,23 +18,13 @@ def explain_given_others(alarm: Alarm, columns: Columns, block: Block) -> Array:
     out = np.empty(block.X.shape[::-1])
     out[columns.kept] = _conditional_log_possibility(alarm.explained or alarm.estimate, block)
     alarm.rarity.overwrite_cells(columns, block, out)
-    return _readable(out.T)
+    return _readable(np.where(np.isnan(block.X), np.nan, out.T))
 
 
 def explain_alone(marginals: list[Distribution], block: Block) -> Array:
     """Return (m, p): each value's possibility under its own column's distribution."""
     pairs = zip(marginals, block.X.T, strict=True)
-    return _readable(np.transpose([marginal.log_possibility(x) for marginal, x in pairs]))
-
-
-def framed_like(X: Table, values: Array) -> Table:
-    """Give `values` the labels of X, if that is a pandas or polars frame."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(X, pandas.DataFrame):
-        return pandas.DataFrame(values, index=X.index, columns=X.columns)
-    if polars and isinstance(X, polars.DataFrame):
-        return polars.DataFrame(values, schema=X.columns, orient="row")
-    return values
+    return _readable(np.transpose([log_observed(marginal, x) for marginal, x in pairs]))
 
 
 def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
@@ -44,24 +33,19 @@ def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
     The result adds up the components' Student tails beyond the points where each, alone, falls to
     the row's density. For one Gaussian it is the t-test of a regression on the other features.
     """
-    mixture, d = estimate.mixture, estimate.mixture.n_features
-    distances = mixture.distances(block)
-    log_joint = mixture.log_joint(distances)
+    mixture = estimate.mixture
+    distances, log_joint = mixture.evaluate(block)
+    squares, sharpness = (each.swapaxes(0, 1) for each in mixture.given_others(block))  # (d, k, m)
+    # Each component's part in the conditional density, and how far the others outdo it here.
+    log_weights = log_joint + (squares - np.log(sharpness)) / 2
     outdone = 2 * (log_sum(log_joint.copy()) - log_joint)
     rows = estimate.covariance_rows[:, None]
-    dof = rows - 1 if estimate.diagonal else np.maximum(rows - d, 1)
-    out = np.empty(block.Z.shape)
-    for j in range(d):
-        precision = np.einsum("ki,kij->kj", mixture.whiteners[:, :, j], mixture.whiteners)
-        sharpness = precision[:, j, None]
-        residuals = precision @ block.Z - (precision * mixture.means).sum(axis=1, keepdims=True)
-        squares = residuals**2 / sharpness
-        others = np.maximum(distances - squares, 0)
-        log_weights = mixture.log_peaks[:, None] - (others + np.log(sharpness)) / 2
-        spread = rows - 1 / rows + (0 if estimate.diagonal else others)
-        tails = _log_student_tails(np.maximum(squares + outdone, 0) / spread, dof)
-        out[j] = log_sum(tails + log_weights) - log_sum(log_weights)
-    return np.minimum(out, 0)
+    dof, spread = rows - 1, rows - 1 / rows
+    if not estimate.diagonal:  # the regression's own coefficients are uncertain
+        dof = np.maximum(rows - block.n_observed, 1)
+        spread = spread + np.maximum(distances - squares, 0)
+    tails = _log_student_tails(np.maximum(squares + outdone, 0) / spread, dof)
+    return np.minimum(log_sum(tails + log_weights) - log_sum(log_weights), 0)
 
 
 def _readable(log_possibility: Array) -> Array:

@@ -1,33 +1,34 @@
-"""From healthy rows to an alarm: the small mixture, a score, its calibration, and widening."""
+"""From healthy rows to an alarm: the small mixture, a score, its calibration, and any widening."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skposs._alarms.alarm import Alarm, column_moments
-from skposs._alarms.cells import cross_fit_cells, fit_cells
+from skposs._alarms.alarm import Alarm
+from skposs._alarms.cells import FITTED_ROWS, FLAT, cross_fit_cells, fit_cells
 from skposs._alarms.dependence import Dependence
-from skposs._alarms.featurewise import Featurewise
+from skposs._alarms.featurewise import Featurewise, paper_method
 from skposs._alarms.marginals import fit_marginals
 from skposs._calibration.conformal import Conformal, conformalize
 from skposs._calibration.curve import Curve, falling, knots
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.guard import room_for_unseen_group
-from skposs._calibration.parametric import Scored, calibrate
+from skposs._calibration.parametric import Scored, check_model
 from skposs._calibration.ranks import log_tail_bound, rank_scores
 from skposs._calibration.rarity import Rarity, fit_rarity
-from skposs._calibration.scores import Depth, collect_scores
-from skposs._data.columns import Columns
+from skposs._calibration.scores import collect_scores
 from skposs._data.rows import Rows
 from skposs._data.splits import halves
 from skposs._data.weighted import weighted_quantile
+from skposs._data.wild import wild_rows
+from skposs._mixture.completion import completed
+from skposs._mixture.model import Mixture
 from skposs._typing import Array
-from skposs.distributions import gaussian_box, mixture_trapezoid
+from skposs.distributions import Tabulated
 
 # On a wide table, this share of the false alarms goes to the one column that is farthest out.
-SINGLE_COLUMN_SHARE = 0.25
-VARIANT = "B"
+SINGLE_COLUMN_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,20 @@ class Promise:
         """The share of samples in which the rate must hold; None if it holds on average."""
         return self.confidence_level if self.method == "tolerance" else None
 
+    @property
+    def conformal(self) -> bool:
+        """Whether half of the rows are kept out of the fit, to rank new ones."""
+        return self.method == "conformal"
+
 
 def fit_alarm(
     rows: Rows,
     estimate_components: Callable[[Rows], Estimate],
     promise: Promise,
     dependence: Dependence | None,
-) -> tuple[Alarm, bool]:
-    """Return the alarm, and whether the rows reject the small mixture."""
-    conformal = promise.method == "conformal"
-    fitted, held = halves(rows) if conformal else (rows, rows)
+) -> Alarm:
+    """Fit the small mixture, and give it or a sharper score the possibilities that it can keep."""
+    fitted, held = halves(rows) if promise.conformal else (rows, rows)
     estimate = estimate_components(fitted)
     # A new row is scored at its own value, whatever ties the training rows had.
     columns = rows.columns.exact
@@ -63,55 +68,76 @@ def fit_alarm(
         widening[columns.redundant] = np.sqrt(1 + dependence.growth.max())
         widening[columns.kept] = np.sqrt(1 + dependence.growth)
     if promise.method in ("box", "trapezoid"):
-        paper = _paper_method(estimate, columns, promise, widening)
-        return Alarm([paper], [1], Rarity.of_laws(columns), estimate, None, None), False
+        paper = paper_method(promise.method, estimate, columns, promise.confidence_level, widening)
+        return Alarm([paper], [1.0], Rarity.of_laws(columns), estimate)
 
-    guarded = promise.guard or conformal
+    guarded = promise.guard or promise.conformal
     rarity = fit_rarity(rows, promise.confidence) if guarded else Rarity.of_laws(columns)
+    # One component's marginals are order statistics, for which no row need be held out.
+    ranked = rows if len(estimate.counts) == 1 else held
+    marginals = fit_marginals(
+        ranked, promise.conformal, promise.confidence, promise.guard, widening
+    )
+    alarm = Alarm([], [], rarity, estimate, marginals)
     rare = np.isin(columns.kept, rarity.flags[rarity.rare])
-    marginals = fit_marginals(held, conformal, promise.confidence, promise.guard, widening)
     if rare.all():
-        return Alarm([], [], rarity, estimate, None, marginals), True
+        return replace(alarm, misfit=promise.guard)
 
-    plain = _ignoring(estimate, rare) if estimate.diagonal else estimate
-    model, misfit = calibrate(plain, fitted if promise.guard else None, promise.confidence)
-    parts: list[Scored | Conformal] = [conformalize(plain, held) if conformal else model]
-    shares, explained = [1.0], estimate
-    wanted = misfit or rare.any() or estimate.diagonal
-    if dependence is not None:
-        wanted = (
-            (VARIANT == "B" and wanted)
-            or VARIANT == "C"
-            or rare.any()
-            or estimate.diagonal
-            or not dependence.complete
+    # With its holes, a training row would score too low to stand for a whole new one.
+    fitted = completed(fitted, estimate.mixture)
+    if len(rare) == 1 and guarded:
+        feature = int(columns.kept[0])
+        marginal = alarm.marginal(columns, feature, "both")
+        if isinstance(marginal, Tabulated):
+            parts = [Featurewise([feature], [marginal])]
+            misfit = promise.guard and check_model(estimate, fitted).rejected
+            return replace(alarm, parts=parts, shares=[1.0], misfit=misfit)
+    held = completed(held, estimate.mixture) if promise.conformal else fitted
+    return _with_score(alarm, fitted, held, rare, promise, dependence)
+
+
+def _with_score(
+    alarm: Alarm,
+    fitted: Rows,
+    held: Rows,
+    rare: Array,
+    promise: Promise,
+    dependence: Dependence | None,
+) -> Alarm:
+    """Score rows by the small mixture where that will do, and otherwise by cells."""
+    estimate = explained = alarm.estimate
+    plain = estimate.widened(np.diag(FLAT * rare)) if estimate.diagonal else estimate
+    check = check_model(plain, fitted if promise.guard else None)
+    unexamined = dependence is not None and not dependence.examined_all
+    by_cells = promise.guard and (check.rejected or rare.any() or estimate.diagonal or unexamined)
+    parts: list[Scored | Conformal] = []
+    if by_cells:
+        # Many cells would trace the very path that dependent rows happened to take.
+        components = None if promise.any_count and dependence is None else estimate.mixture
+        parts.append(_by_cells(estimate, fitted, held, rare, components, promise))
+        explained = _for_explaining(estimate, fitted)
+    # Among very many columns one wild value barely moves a distance, so each is watched too.
+    if not by_cells or estimate.diagonal:
+        parts.append(
+            conformalize(plain, held) if promise.conformal else check.calibrated(promise.confidence)
         )
-    if promise.guard and wanted:
-        sharp = _sharp(fitted, held, estimate, rare, promise)
-        if estimate.diagonal:
-            parts, shares = [sharp, *parts], [1 - SINGLE_COLUMN_SHARE, SINGLE_COLUMN_SHARE]
-        else:
-            parts = [sharp]
+    shares = [1.0] if len(parts) == 1 else [1 - SINGLE_COLUMN_SHARE, SINGLE_COLUMN_SHARE]
     if dependence is not None:
-        parts = [part.widened(dependence.extra) for part in parts]
-        explained = replace(
-            estimate, mixture=Depth(estimate.mixture).widened(dependence.extra).mixture
-        )
-    return Alarm(
-        parts, shares, rarity, estimate, None if explained is estimate else explained, marginals
-    ), misfit
+        parts = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
+        explained = explained.widened(dependence.extra)
+    kept = None if explained is estimate else explained
+    return replace(alarm, parts=parts, shares=shares, explained=kept, misfit=check.rejected)
 
 
-def _ignoring(estimate: Estimate, rare: Array) -> Estimate:
-    return replace(estimate, mixture=Depth(estimate.mixture).widened(np.diag(1e6 * rare)).mixture)
-
-
-def _sharp(
-    fitted: Rows, held: Rows, estimate: Estimate, rare: Array, promise: Promise
+def _by_cells(
+    estimate: Estimate,
+    fitted: Rows,
+    held: Rows,
+    rare: Array,
+    components: Mixture | None,
+    promise: Promise,
 ) -> Scored | Conformal:
-    """Return the possibility of the cells' score."""
-    components = None if promise.any_count else estimate.mixture
-    if promise.method == "conformal":
+    if promise.conformal:
         score = fit_cells(fitted, rare, components)
         return Conformal(score, rank_scores(*collect_scores(held, score)))
     score, held_out = cross_fit_cells(fitted, rare, components)
@@ -124,19 +150,11 @@ def _sharp(
     return Scored(score, Curve(typical + 1, falling(bound)))
 
 
-def _paper_method(
-    estimate: Estimate, columns: Columns, promise: Promise, widening: Array
-) -> Featurewise:
-    """Return the first paper's distribution of each column that varies."""
-    features, distributions = [], []
-    options = {"n_samples": estimate.total, "confidence_level": promise.confidence_level}
-    for feature, factor in enumerate(widening):
-        means, stds = column_moments(estimate, columns, feature)
-        if stds.any():
-            features.append(feature)
-            distributions.append(
-                gaussian_box(means[0], factor * stds[0], **options)
-                if promise.method == "box"
-                else mixture_trapezoid(estimate.mixture.weights, means, factor * stds, **options)
-            )
-    return Featurewise(features, distributions)
+def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
+    """Return the small mixture; refitted as cells if it lacks correlations or has wild rows."""
+    sample = rows.sample(FITTED_ROWS, np.random.default_rng(0))
+    if not estimate.diagonal and not wild_rows(sample.block.Z, sample.counts).any():
+        return estimate
+    mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture).mixture
+    counts = np.full(len(mixture.weights), estimate.total)
+    return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))

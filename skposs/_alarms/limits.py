@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import exprel, ndtr, ndtri, stdtrit
 from scipy.stats import nct
 
-from skposs._alarms.gross_values import gross_rows
 from skposs._calibration.conformal import TIE_BREAK
 from skposs._calibration.ranks import log_rank_bound, score_at_rank
 from skposs._calibration.scale import tolerance_scale
+from skposs._data.wild import wild_rows
 from skposs._typing import Array
 from skposs.distributions import Tabulated
 
@@ -69,7 +69,7 @@ class Terms:
 def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     """Return the distribution whose cuts are limits that follow the column's shape."""
     # A sentinel is one value, however many rows hold it.
-    sound = ~gross_rows(values[None], np.ones(len(values)))
+    sound = ~wild_rows(values[None], np.ones(len(values)))
     lower = upper = None
     if terms.side != "lower":
         model = _model_limit(values[sound], counts[sound], terms)

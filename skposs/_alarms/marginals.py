@@ -9,7 +9,7 @@ from skposs._alarms.summary import summarize_columns
 from skposs._calibration.conformal import conformalize
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.guard import room_for_unseen_group
-from skposs._calibration.parametric import calibrate
+from skposs._calibration.parametric import check_model
 from skposs._calibration.scores import Depth
 from skposs._calibration.univariate import UnivariateMixture
 from skposs._data.columns import Columns
@@ -92,7 +92,7 @@ class Marginals:
         calibrated = (
             conformalize(estimate, rows)
             if self.conformal
-            else calibrate(estimate, rows if self.guard else None, self.confidence)[0]
+            else check_model(estimate, rows if self.guard else None).calibrated(self.confidence)
         )
         assert isinstance(calibrated.score, Depth)
         stds = widening * scale * np.sqrt(calibrated.score.mixture.covariances[:, 0, 0])

@@ -1,6 +1,6 @@
-"""Do neighbouring rows, or the rows of one group, resemble each other?
+"""Do neighbouring rows resemble each other, and if so, is the table merely sorted?
 
-Arrays here hold rows in their given order, as (n, d).
+Arrays here hold rows in their given order, as (n, d). A run is a stretch of adjacent rows.
 """
 
 import numpy as np
@@ -8,25 +8,25 @@ from scipy.special import betaincc
 
 from skposs._typing import Array
 
-# Fewer rows cannot show dependence.
-FEWEST_ROWS = 24
 # The share of shuffled tables that are taken for dependent.
 LEVEL = 0.002
-# A table that was sorted by class has few steps, each this many standard deviations high.
+# A table that was sorted by class has few steps, each at least this many standard deviations high.
 MOST_STEPS, STEP_HEIGHT = 9, 2.5
-ROUGH = 0.5
-SHORTEST = 10
+# Between such steps, successive rows correlate less than this. A ramp cut into steps gives 0.5.
+MOST_MEMORY = 0.4
+# The quantiles of a sorted column at which the others' dependence on it may bend.
+KNOTS = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 
 
-def even_edges(n: int, n_blocks: int) -> Array:
-    """Return the edges of `n_blocks` runs of adjacent rows, of equal length."""
-    return np.arange(n_blocks + 1) * n // n_blocks
+def even_edges(n: int, n_runs: int) -> Array:
+    """Return the edges of `n_runs` runs of equal length."""
+    return np.arange(n_runs + 1) * n // n_runs
 
 
-def halvings(n: int) -> list[Array]:
+def every_scale(n: int) -> list[Array]:
     """Return the edges of 2, 4, 8, ... runs, and last those of pairs."""
-    edges = [even_edges(n, 2**i) for i in range(1, int(np.log2(n / 2)) + 1)]
-    return [*edges[: -1 if 2 * len(edges[-1]) > n else None], np.r_[0 : n - 1 : 2, n]]
+    halvings = [even_edges(n, 2**i) for i in range(1, int(np.log2(n / 3)) + 1)]
+    return [*halvings, np.r_[0 : n - 1 : 2, n]]
 
 
 def between(centered: Array, edges: Array) -> Array:
@@ -34,24 +34,29 @@ def between(centered: Array, edges: Array) -> Array:
     return np.add.reduceat(centered, edges[:-1]) / np.sqrt(np.diff(edges) * len(centered))[:, None]
 
 
-def principal_parts(X: Array, most: int) -> tuple[Array, Array]:
-    """Return up to `most` principal scores (n, k) of unit variance, and their loadings (k, d)."""
+def principal_parts(X: Array) -> tuple[Array, Array]:
+    """Return principal scores (n, k) of unit variance, and their loadings (k, d).
+
+    There are under a quarter as many as rows, so that each half of the rows can tell them apart.
+    """
     X = X - X.mean(axis=0)
-    scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X)) + 1e-9
-    X /= scales
+    stds = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X)) + 1e-9
+    X /= stds
     if len(X) < X.shape[1]:
         _, roots, axes = np.linalg.svd(X / np.sqrt(len(X)), full_matrices=False)
     else:
         variances, axes = np.linalg.eigh(X.T @ X / len(X))
         roots, axes = np.sqrt(variances[::-1].clip(0)), axes.T[::-1]
-    k = min(most, np.count_nonzero(roots > 1e-5))
-    return X @ (axes[:k].T / roots[:k]), roots[:k, None] * axes[:k] * scales
+    k = min(max(len(X) // 4 - 1, 1), np.count_nonzero(roots > 1e-6))
+    return X @ (axes[:k].T / roots[:k]), roots[:k, None] * axes[:k] * stds
 
 
 def runs_differ(X: Array, partitions: list[Array]) -> bool:
-    """Test the share of the variance that lies between runs (Pillai's trace), for each partition."""
-    n = len(X)
-    white = principal_parts(X, n // 3)[0]
+    """Test whether the runs of any of these partitions differ more than chance would make them.
+
+    The statistic is Pillai's trace: the share of the whitened variance that lies between runs.
+    """
+    n, white = len(X), principal_parts(X)[0]
     if not white.size:
         return False
     # No row may count for more than a typical one, so that heavy tails do not pass for runs.
@@ -66,51 +71,56 @@ def runs_differ(X: Array, partitions: list[Array]) -> bool:
 
 
 def without_sorting(X: Array) -> Array:
-    """Take out what sorting by a column, or by a few classes, would explain."""
+    """Take out of the rows what sorting by a column, or by a few classes, would explain."""
     steps = np.diff(X, axis=0)
     for key in np.flatnonzero((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0))[:1]:
-        knots = np.unique(np.quantile(X[:, key], [0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98]))
-        design = np.column_stack([np.ones(len(X)), np.maximum(X[:, [key]] - knots, 0)])
+        hinges = np.maximum(X[:, [key]] - np.unique(np.quantile(X[:, key], KNOTS)), 0)
+        design = np.column_stack([np.ones(len(X)), hinges])
         rest = X - design @ np.linalg.lstsq(design, X, rcond=None)[0]
         rest[:, key] = 0
-        if not runs_differ(rest, halvings(len(X))):
+        if not runs_differ(rest, every_scale(len(X))):
             return rest
-    return _less_run_means(X, _class_edges(X))
+    return _without_classes(X)
+
+
+def _without_classes(X: Array) -> Array:
+    """Subtract the means of the runs between high steps, if what is left does not wander."""
+    white, edges = principal_parts(X)[0], _likeliest_steps(X)
+    while len(edges) > 2:
+        heights, axes = _measure_steps(white, edges)
+        if heights.min() >= STEP_HEIGHT:
+            rest = _less_run_means(X, edges)
+            series = np.column_stack([rest, _less_run_means(white, edges) @ axes])
+            memory = (series[1:] * series[:-1]).sum(axis=0) / (np.square(series).sum(0) + 1e-12)
+            return rest if memory.max() < MOST_MEMORY else X
+        edges = np.delete(edges, 1 + heights.argmin())
+    return X
+
+
+def _likeliest_steps(X: Array) -> Array:
+    """Return the edges that binary segmentation finds: each cut is where the mean changes most."""
+    edges, cuts = np.array([0, len(X)]), np.arange(1, len(X))
+    for _ in range(MOST_STEPS):
+        white = principal_parts(_less_run_means(X, edges))[0]
+        run = np.searchsorted(edges, cuts, "right")
+        before, after = cuts - edges[run - 1], edges[run] - cuts
+        gains = np.square(np.cumsum(white, axis=0)[:-1]).sum(axis=1)
+        gains *= (np.minimum(before, after) > MOST_STEPS) * (1 / np.maximum(before, 1) + 1 / after)
+        if gains.any():
+            edges = np.union1d(edges, cuts[gains.round(6).argmax()])
+    return edges
+
+
+def _measure_steps(white: Array, edges: Array) -> tuple[Array, Array]:
+    """Return each step's Mahalanobis height, less what luck gives, and its direction (d, steps)."""
+    (n, d), sizes = white.shape, np.diff(edges)
+    rest = _less_run_means(white, edges)
+    jumps = np.diff((white - rest)[edges[:-1]], axis=0)
+    axes = np.linalg.solve(rest.T @ rest / n + 1e-3 * np.eye(d), jumps.T)
+    luck = 3 * d * (1 / sizes[:-1] + 1 / sizes[1:])
+    return np.sqrt(np.maximum(np.einsum("id,di->i", jumps, axes) - luck, 0)), axes
 
 
 def _less_run_means(X: Array, edges: Array) -> Array:
     means = np.add.reduceat(X, edges[:-1]) / np.diff(edges)[:, None]
     return X - np.repeat(means, np.diff(edges), axis=0)
-
-
-def _class_edges(X: Array) -> Array:
-    """Cut where the mean changes most; then undo the cuts that are no clean step, weakest first."""
-    n = len(X)
-    edges, cuts = np.array([0, n]), np.arange(1, n)
-    for _ in range(MOST_STEPS):
-        white = principal_parts(_less_run_means(X, edges), n // 3)[0]
-        run = np.searchsorted(edges, cuts, "right")
-        before, after = cuts - edges[run - 1], edges[run] - cuts
-        gains = np.square(np.cumsum(white, axis=0)[:-1]).sum(axis=1)
-        gains *= (np.minimum(before, after) >= SHORTEST) * (1 / np.maximum(before, 1) + 1 / after)
-        if gains.any():
-            edges = np.union1d(edges, cuts[gains.round(6).argmax()])
-    white = principal_parts(X, n // 3)[0]
-    while len(edges) > 2 and (clean := _cleanness(white, edges)).min() < 1:
-        edges = np.delete(edges, 1 + clean.argmin())
-    return edges
-
-
-def _cleanness(white: Array, edges: Array) -> Array:
-    """Rate each inner edge: 1 or more if it is a high step between rows that do not wander."""
-    (n, d), sizes = white.shape, np.diff(edges)
-    rest = _less_run_means(white, edges)
-    jumps = np.diff((white - rest)[edges[:-1]], axis=0)
-    axes = np.linalg.solve(rest.T @ rest / n + 1e-3 * np.eye(d), jumps.T)
-    squares = np.einsum("id,di->i", jumps, axes) - 3 * d * (1 / sizes[:-1] + 1 / sizes[1:])
-    heights = np.sqrt(squares.clip(0)) / STEP_HEIGHT
-    along = [
-        rest[start:stop] @ jump for start, stop, jump in zip(edges, edges[2:], jumps, strict=False)
-    ]
-    roughness = np.array([np.square(np.diff(x)).sum() / (2 * x @ x + 1e-12) for x in along])
-    return np.minimum(heights, roughness / ROUGH)

@@ -1,6 +1,6 @@
 """The split conformal method: half of the rows give a score, and the other half rank it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class Conformal:
         # The slack lets a new row tie with its held-out copy despite rounding.
         ranked = self.ranks.log_possibility(scores * (1 - 1e-9) - 1e-7)
         return np.minimum(ranked + TIE_BREAK / (1 + np.log1p(scores)), 0)
-
-    def widened(self, extra: Array) -> "Conformal":
-        """Return this with `extra` (d, d) added to every covariance; no possibility falls."""
-        return replace(self, score=self.score.widened(extra))
 
     def floored(self, log_possibility: Array) -> Array:
         """Raise what lies far below the lowest rank to that rank, keeping its order."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from skposs._mixture.e_step import Moments
 from skposs._mixture.linalg import average, diagonals, inverse
@@ -51,6 +52,10 @@ class Estimate:
         parts = {name: getattr(self, name)[order] for name in ("mixture", "counts", "purity")}
         return replace(self, **parts)
 
+    def widened(self, extra: Array) -> Estimate:
+        """Return this with `extra` (d, d) added to every covariance."""
+        return replace(self, mixture=widened(self.mixture, extra))
+
     def merged(self) -> Estimate:
         """Return the one Gaussian with the mean and the variances of a diagonal mixture."""
         weights, means = self.mixture.weights, self.mixture.means
@@ -60,14 +65,26 @@ class Estimate:
         return replace(self, mixture=mixture, counts=np.array([self.total]), purity=np.ones(1))
 
 
+def widened(mixture: Mixture, extra: Array) -> Mixture:
+    """Add `extra` (d, d) to every covariance, and keep the ratios of the peaks' heights."""
+    wider = Mixture.gaussian(mixture.weights, mixture.means, mixture.covariances + extra)
+    weights = softmax(np.log(mixture.weights) + mixture.log_peaks - wider.log_peaks)
+    return replace(wider, weights=np.maximum(weights, 1e-300))
+
+
 def too_few_rows(n_distinct: float, n_features: int, n_components: int = 1) -> bool:
     """Tell whether correlations must be left out."""
     return n_features > 1 and n_distinct - n_components <= ROWS_PER_FEATURE * n_features
 
 
-def estimate_from(moments: Moments, purity: Array, *, diagonal: bool) -> Estimate:
-    """Make covariances unbiased, and top up small components with made-up rows."""
-    counts, (k, d) = moments.counts + 1e-12, moments.means.shape
+def estimate_from(
+    moments: Moments, purity: Array, *, diagonal: bool, observed: float = 1.0
+) -> Estimate:
+    """Make covariances unbiased, and top up small components with made-up rows.
+
+    Where cells are empty, only the share `observed` of the rows counts as evidence.
+    """
+    counts, (k, d) = observed * moments.counts + 1e-12, moments.means.shape
     covariances = moments.covariances * np.eye(d) if diagonal else moments.covariances.copy()
     diagonals(covariances)[...] *= 1 + 1e-12
     diagonals(covariances)[...] += SMALLEST_VARIANCE

@@ -1,5 +1,6 @@
 """The tolerance and predictive methods, from an estimate to a score and its curve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -42,42 +43,64 @@ class Scored:
     def __call__(self, block: Block) -> Array:
         return self.curve(self.score(block))
 
-    def widened(self, extra: Array) -> "Scored":
-        """Return this with `extra` (d, d) added to every covariance; no possibility falls."""
-        return replace(self, score=self.score.widened(extra))
+
+# From a confidence level, or None for the average, to the log tail at each of the curve's knots.
+Tails = Callable[[float | None], Array]
 
 
-def calibrate(
-    estimate: Estimate, rows: Rows | None, confidence: float | None
-) -> tuple[Scored, bool]:
-    """Return the possibility that keeps the promise, and whether the rows reject the model.
+@dataclass(frozen=True, eq=False)
+class ModelCheck:
+    """An estimate's score, the tails that it has if the model is true, and what the rows say."""
 
-    Without a `confidence` the promise is on average. Without the training `rows` there is no guard.
-    """
+    estimate: Estimate
+    score: Score
+    unit: float  # a typical score
+    tails: Tails
+    held_out: tuple[Array, Array] | None  # the rows' scores, increasing, and their weights
+    log_p_value: float = 0.0
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the rows contradict the model."""
+        return bool(self.log_p_value < np.log(MISFIT_LEVEL))
+
+    def calibrated(self, confidence: float | None) -> Scored:
+        """Return the possibility that keeps the promise; without a `confidence`, on average."""
+        estimate, grid, promised = self.estimate, knots(self.unit), falling(self.tails(confidence))
+        if self.held_out is not None:
+            promised = guarded(
+                grid, promised, self.held_out, estimate, self.log_p_value, confidence
+            )
+            if estimate.may_lack_a_group:
+                d = estimate.mixture.n_features
+                room = room_for_unseen_group(grid, d, estimate.total, confidence)
+                promised = np.maximum(promised, room)
+        return Scored(self.score, Curve(self.unit, falling(promised)))
+
+
+def check_model(estimate: Estimate, rows: Rows | None) -> ModelCheck:
+    """Test the estimate against its complete training `rows`. Without those there is no guard."""
     k, d = estimate.mixture.means.shape
     unit = np.sqrt(d) + 1
     grid = knots(unit)
     score: Score
+    tails: Tails
     if estimate.diagonal:
         estimate = estimate.merged()
-        score, expected, promised = _featurewise_tails(grid, estimate, confidence)
+        score, tails = LargestDeviation.of(estimate), partial(_featurewise_tails, grid, estimate)
     elif k == 1:
-        score = Depth(estimate.mixture)
-        expected, promised = _gaussian_tails(grid, estimate, d, confidence)
+        score, tails = Depth(estimate.mixture), partial(_gaussian_tails, grid, estimate, d)
     else:
-        score, expected, promised = _mixture_tails(grid, estimate, confidence)
-    promised = falling(promised)
+        score, tails = _mixture_score(grid, estimate)
     if rows is None:
-        return Scored(score, Curve(unit, promised)), False
+        return ModelCheck(estimate, score, unit, tails, None)
 
-    scores, weights = _held_out_scores(score, estimate, rows)
-    log_p = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected)), scores, weights)
+    held_out = _held_out_scores(score, estimate, rows)
     if estimate.diagonal and k > 1:  # groups that were merged into one Gaussian need no test
-        log_p = -np.inf
-    promised = guarded(grid, promised, (scores, weights), estimate, log_p, confidence)
-    if estimate.may_lack_a_group:
-        promised = np.maximum(promised, room_for_unseen_group(grid, d, estimate.total, confidence))
-    return Scored(score, Curve(unit, falling(promised))), bool(log_p < np.log(MISFIT_LEVEL))
+        return ModelCheck(estimate, score, unit, tails, held_out, -np.inf)
+    expected = _if_independent(tails(None), d) if estimate.diagonal else tails(None)
+    log_p_value = log_misfit_p_value(estimate, rows, Curve(unit, falling(expected)), *held_out)
+    return ModelCheck(estimate, score, unit, tails, held_out, log_p_value)
 
 
 def _held_out_scores(score: Score, estimate: Estimate, rows: Rows) -> tuple[Array, Array]:
@@ -87,34 +110,33 @@ def _held_out_scores(score: Score, estimate: Estimate, rows: Rows) -> tuple[Arra
     return collect_scores(rows, partial(score.held_out, estimate))
 
 
-def _featurewise_tails(
-    grid: Array, estimate: Estimate, confidence: float | None
-) -> tuple[LargestDeviation, Array, Array]:
-    """Promise by Bonferroni's rule, which holds for any correlations; expect independence."""
-    d = estimate.mixture.n_features
-    each, promised = _gaussian_tails(grid, estimate, 1, confidence and 1 - (1 - confidence) / d)
-    expected = np.log(d) + each
-    common = each > -30
-    expected[common] = np.log1p(-((1 - np.exp(each[common])) ** d))
-    return LargestDeviation.of(estimate), expected, np.log(d) + promised
-
-
-def _gaussian_tails(
-    grid: Array, estimate: Estimate, d: int, confidence: float | None
-) -> tuple[Array, Array]:
+def _gaussian_tails(grid: Array, estimate: Estimate, d: int, confidence: float | None) -> Array:
     n = float(estimate.effective_rows[0])
-    expected = log_hotelling_tail(grid, n, d)
-    return expected, gaussian_tolerance(grid, n, d, confidence) if confidence else expected
+    if confidence is None:
+        return log_hotelling_tail(grid, n, d)
+    return gaussian_tolerance(grid, n, d, confidence)
 
 
-def _mixture_tails(
-    grid: Array, estimate: Estimate, confidence: float | None
-) -> tuple[Depth, Array, Array]:
+def _featurewise_tails(grid: Array, estimate: Estimate, confidence: float | None) -> Array:
+    """Join the columns by Bonferroni's rule, which holds for any correlations."""
+    d = estimate.mixture.n_features
+    each = None if confidence is None else 1 - (1 - confidence) / d
+    return np.log(d) + _gaussian_tails(grid, estimate, 1, each)
+
+
+def _if_independent(log_sum_of_tails: Array, d: int) -> Array:
+    """Turn Bonferroni's bound into the chance that any of d independent columns is as far out."""
+    exact = np.log1p(-((1 - np.exp(log_sum_of_tails.clip(-30, np.log(d))) / d) ** d))
+    return np.where(log_sum_of_tails > -30, exact, log_sum_of_tails)
+
+
+def _mixture_score(grid: Array, estimate: Estimate) -> tuple[Depth, Tails]:
+    """Widen each component for its own rows, and find the radii that stand for each depth."""
     mixture, d = estimate.mixture, estimate.mixture.n_features
     many = estimate.counts.max() > ROWS_PER_POINT * POINTS[0] and mixture.means.size <= SMALL_MODEL
     n_points = POINTS[bool(many)]
     rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
-    widening = np.array([scale_quantiles(n, d, SCORE_WIDENING) for n in rows])[:, None]
+    widening = scale_quantiles(rows, d, SCORE_WIDENING)[:, None]
     score = Depth(
         replace(
             mixture,
@@ -124,9 +146,13 @@ def _mixture_tails(
     )
     depths, radii = equivalent_radii(score, n_points, grid[-1])
     radii *= widening
-    expected = promised = mixture_predictive(radii, estimate.counts, rows, d)
-    if confidence:
-        promised = mixture_tolerance(radii, estimate.counts, rows, d, confidence)
-    # Gaussian tails are straight lines in the squared depth.
-    expected, promised = (np.interp(grid**2, depths**2, t, left=0) for t in (expected, promised))
-    return score, expected, promised
+
+    def tails(confidence: float | None) -> Array:
+        if confidence is None:
+            found = mixture_predictive(radii, estimate.counts, rows, d)
+        else:
+            found = mixture_tolerance(radii, estimate.counts, rows, d, confidence)
+        # Gaussian tails are straight lines in the squared depth.
+        return np.interp(grid**2, depths**2, found, left=0)
+
+    return score, tails

@@ -12,7 +12,7 @@ import numpy as np
 
 from skposs._calibration.ranks import log_rank_bound, weight_at_least
 from skposs._data.block import Block
-from skposs._data.columns import Columns
+from skposs._data.columns import Columns, differs
 from skposs._data.dask_rows import gathered
 from skposs._data.rows import Rows
 from skposs._data.training import PROFILED_ROWS
@@ -66,7 +66,7 @@ class Rarity:
         """
         if not len(columns.redundant) and not self.rare.any():
             return log_possibility
-        breaches = _breaches(columns, block.X)
+        breaches = columns.breaches(block.X)
         out = log_possibility + _log_law(breaches[self.laws]).min(axis=0, initial=0)
         if len(self.surprises):
             ringing = np.searchsorted(-self.log_bounds, -out).clip(max=len(self.surprises))
@@ -82,7 +82,7 @@ class Rarity:
         out[columns.redundant] = np.minimum(out[columns.redundant], relations)
 
     def _log_relations(self, columns: Columns, block: Block) -> Array:
-        breaches = _breaches(columns, block.X)
+        breaches = columns.breaches(block.X)
         by_luck = self._log_rare(UNSEEN * (breaches > 0))
         return np.where(self.laws[:, None], _log_law(breaches), by_luck)
 
@@ -131,28 +131,8 @@ def fit_rarity(rows: Rows, confidence: float | None) -> Rarity:
     return replace(rarity, surprises=surprises, shares=at_least / rows.total, log_bounds=log_bounds)
 
 
-def differs(cells: Array, value: Array | float) -> Array:
-    """Mark the cells that hold neither `value`, in double or single precision, nor nothing."""
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-        apart = np.abs(cells - value) > 8 * np.finfo(float).eps * np.abs(value)
-        # A whole number is what it says; any other may be the single form of the cell's value.
-        rounded = (cells.astype(np.float32) == value) & (value != np.round(value))
-    return apart & (cells != single) & ~rounded
-
-
 def _held_out_surprise(rarity: Rarity, columns: Columns, block: Block) -> Array:
-    return rarity._surprise(block.X, _breaches(columns, block.X), left_out=1)
-
-
-def _breaches(columns: Columns, X: Array) -> Array:
-    """Return (p - d, m): how far each relation is broken. A constant has no spread to judge by."""
-    breaches = columns.breaches(X)
-    constant = ~columns.loadings.any(axis=1)
-    where = columns.redundant[constant]
-    broken = differs(X[:, where].T, columns.center[where, None])
-    breaches[constant] = broken * np.maximum(breaches[constant], 1e-12)
-    return breaches
+    return rarity._surprise(block.X, columns.breaches(block.X), left_out=1)
 
 
 def _log_law(breaches: Array) -> Array:

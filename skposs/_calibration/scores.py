@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import softmax
 
-from skposs._calibration.estimate import Estimate
+from skposs._calibration.estimate import Estimate, widened
 from skposs._data.block import Block
 from skposs._data.dask_rows import gathered
 from skposs._data.rows import Rows, Sums
@@ -52,11 +51,8 @@ class Depth:
         return self._from_distances(distances)
 
     def widened(self, extra: Array) -> "Depth":
-        """Add `extra`, (d, d) or (k, d, d), to the covariances. Peaks keep their heights."""
-        old = self.mixture
-        new = Mixture.gaussian(old.weights, old.means, old.covariances + extra)
-        weights = softmax(np.log(old.weights) + old.log_peaks - new.log_peaks)
-        return Depth(replace(new, weights=np.maximum(weights, 1e-300)))
+        """Add `extra` (d, d) to the covariances, so that no score rises."""
+        return Depth(widened(self.mixture, extra))
 
     @cached_property
     def log_peak_shares(self) -> Array:
@@ -91,7 +87,8 @@ class LargestDeviation:
         return cls(estimate.mixture.means.T, np.sqrt(diagonals(estimate.mixture.covariances)).T)
 
     def __call__(self, block: Block) -> Array:
-        return np.abs((block.Z - self.means) / self.stds).max(axis=0)
+        deviations = np.abs((block.Z - self.means) / self.stds)
+        return deviations.max(axis=0, initial=0, where=block.holes is None or ~block.holes)
 
     def widened(self, extra: Array) -> "LargestDeviation":
         """Add the diagonal of `extra` (d, d) to the variances."""

@@ -43,8 +43,8 @@ def _drawn_tails(radii: Array, counts: Array, rows: Array, d: int, pessimism: fl
     roots = np.maximum(1 - 1 / (9 * shape) + for_weights / (3 * np.sqrt(shape)), 0.01)
     weights = shape * (roots + pessimism / (3 * np.sqrt(shape))) ** 3
     weights /= (shape * roots**3).sum(axis=1, keepdims=True)
-    scales = [scale_quantiles(n, d, z + pessimism) for n, z in zip(rows, for_scales.T, strict=True)]
-    tails = chi_curve(d)(radii.T[:, :, None] / np.array(scales))
+    scales = scale_quantiles(rows[:, None], d, for_scales.T + pessimism)
+    tails = chi_curve(d)(radii.T[:, :, None] / scales)
     tails += np.log(weights.T)
     return log_sum(tails)
 

@@ -12,6 +12,8 @@ from skposs._typing import Array
 
 # The held-out half falls short of half by at most this share of the rows, or by one row.
 IMBALANCE = 0.01
+# Rows in time order are held out in this many runs.
+TIME_BLOCKS = 40
 
 
 def check_groups(groups: Any, n_rows: int) -> Array | None:
@@ -31,12 +33,12 @@ def check_groups(groups: Any, n_rows: int) -> Array | None:
     return np.argsort(np.argsort(first))[codes]
 
 
-def time_blocks(n_rows: int, weights: Array | None, n_blocks: int = 10) -> Array:
+def time_blocks(n_rows: int, weights: Array | None) -> Array:
     """Return units that are runs of adjacent rows, of equal weight."""
     if weights is None:
-        sizes = np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks)
-        return np.repeat(np.arange(n_blocks, dtype=np.int8), sizes)
-    return ((np.cumsum(weights) - weights / 2) * (n_blocks / weights.sum())).astype(np.int8)
+        sizes = np.diff(np.arange(TIME_BLOCKS + 1) * n_rows // TIME_BLOCKS)
+        return np.repeat(np.arange(TIME_BLOCKS, dtype=np.int8), sizes)
+    return ((np.cumsum(weights) - weights / 2) * (TIME_BLOCKS / weights.sum())).astype(np.int8)
 
 
 def generator_from(rows: Rows) -> np.random.Generator:
@@ -55,13 +57,15 @@ def halves(rows: Rows) -> tuple[Rows, Rows]:
     if rows.units is not None and np.ptp(rows.units):
         held = counts * _deal_units(rows, 2, rng).astype(np.float32)
         return _weighted(rows, counts - held), _weighted(rows, held)
-    half = rows.total / 2
+    # Relative weights are not copies, so their rows stay whole.
+    relative = bool(np.any(counts % 1))
+    half, step = rows.total / 2, np.max(counts) if relative else 1
     while True:
         held = rng.integers(2, size=len(rows), dtype=np.uint8).astype(np.float32)
         if rows.weights is not None:
-            held = held * (counts % 1) + rng.binomial(rows.weights.astype(np.int64), 0.5)
-        if 0 <= half - held.sum(dtype=float) < max(1, 2 * IMBALANCE * half):
-            return _weighted(rows, counts - held), _weighted(rows, held)
+            held = held * counts if relative else rng.binomial(rows.weights.astype(np.int64), 0.5)
+        if 0 <= half - held.sum(dtype=float) < max(step, 2 * IMBALANCE * half):
+            return _weighted(rows, counts - held), _weighted(rows, 1.0 * held)
 
 
 def deal_folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> tuple[Rows, Array]:

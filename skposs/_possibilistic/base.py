@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skposs._alarms.alarm import Alarm
 from skposs._alarms.dependence import find_dependence
-from skposs._alarms.explain import explain_alone, explain_given_others, framed_like
+from skposs._alarms.explain import explain_alone, explain_given_others
 from skposs._alarms.fit import Promise, fit_alarm
 from skposs._base import Interval, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate
@@ -23,9 +24,11 @@ from skposs._calibration.intervals import mean_intervals, variance_intervals
 from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.dask_rows import gathered, rows_of
+from skposs._data.frames import column_position, framed_like
 from skposs._data.rows import Rows
 from skposs._data.splits import check_groups, time_blocks
 from skposs._data.validation import check_alpha, check_table, check_weights, feature_names
+from skposs._mixture.completion import completed
 from skposs._mixture.e_step import total_log_density
 from skposs._mixture.em import bic
 from skposs._mixture.linalg import diagonals
@@ -50,6 +53,8 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         "n_jobs": MixtureEstimator._parameter_constraints["n_jobs"],
         "verbose": MixtureEstimator._parameter_constraints["verbose"],
     }
+    # With metadata routing on, groups that are given to a search reach `fit` unasked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     # Whether tied values stand for intervals during the fit.
     _blurs_ties: ClassVar[bool]
 
@@ -97,37 +102,31 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             units = check_groups(groups, X.shape[0])
             if units is not None and not units.any():
                 raise ValueError("groups names one group, which cannot show how groups differ.")
+            rows_for = partial(training_rows, X, units=units, blur_ties=self._blurs_ties)
             self._n_rows, self._set_aside = int(X.shape[0]), np.empty(0, int)
-            rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties or self.robust)
+            rows = rows_for(weights, blur_ties=self._blurs_ties or self.robust)
             self._check_rows(rows)
             if self.robust:
                 weights = self._without_gross_errors(X, weights, rows)
-                rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties)
-            self._columns = rows.columns.exact
-            given = rows_of(X)(X, self._columns, weights, units=units)
-            dependence = find_dependence(given, by_order=self.dependence is not None)
-            self.dependent_ = dependence is not None
-            if self.dependent_ and units is None:
-                units = time_blocks(X.shape[0], weights)
-                rows = training_rows(X, weights, units=units, blur_ties=self._blurs_ties)
+                rows = rows_for(weights)
+            in_order = rows_of(X)(X, rows.columns.exact, weights, units=units)
+            dependence = find_dependence(in_order, by_order=self.dependence is not None)
+            if dependence is not None and units is None:
+                rows = replace(
+                    rows_for(weights, units=time_blocks(len(in_order), weights)),
+                    columns=rows.columns,
+                )
             any_count = getattr(self, "n_components", 1) == "auto"
             promise = Promise(self.method, float(self.confidence_level), self.guard, any_count)
-            self._alarm, self.misfit_ = fit_alarm(
-                rows, self._estimate_components, promise, dependence
-            )
-            self._describe_components()
-            if self.alpha <= self._alarm.least_rate:
-                warnings.warn(
-                    f"No row can alarm at alpha={self.alpha:g}: these rows support only rates above "
-                    f"{self._alarm.least_rate:.3g}. Raise alpha, or fit more rows.",
-                    stacklevel=2,
-                )
+            self._alarm = fit_alarm(rows, self._estimate_components, promise, dependence)
+            self._columns, self.dependent_ = rows.columns.exact, dependence is not None
+            self._describe_alarm()
         return self
 
     def _without_gross_errors(self, X: Table, weights: Array | None, rows: Rows) -> Array | None:
         """Note the gross errors among the user's rows, and return weights that leave them out."""
         given = rows_of(X)(X, rows.columns.exact, n_jobs=self.n_jobs)
-        gross = gathered(given.map(self._gross_error_test(rows)))
+        gross = gathered(given.map(self._gross_error_test(completed(rows))))
         self._set_aside = np.flatnonzero(gross)
         share = np.average(gross, weights=weights)
         if share > MOST_ERRORS:
@@ -138,14 +137,22 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             )
         return ~gross * (1.0 if weights is None else weights) if share else weights
 
-    def _describe_components(self) -> None:
+    def _describe_alarm(self) -> None:
+        """Set the public attributes, and warn if the alarm cannot ring."""
         mixture, counts = self._alarm.estimate.mixture, self._alarm.estimate.counts[:, None]
         self.n_components_, self.weights_ = mixture.n_clusters, mixture.weights
         self.means_ = self._columns.user_points(mixture.means)
         self.covariances_ = self._columns.user_covariances(mixture.covariances)
-        variances, level = diagonals(self.covariances_).clip(0), self.confidence_level
-        self.mean_intervals_ = mean_intervals(self.means_, np.sqrt(variances), counts, level)
-        self.variance_intervals_ = variance_intervals(variances, counts, level)
+        stds, level = self._columns.user_stds(mixture.covariances), self.confidence_level
+        self.mean_intervals_ = mean_intervals(self.means_, stds, counts, level)
+        self.variance_intervals_ = variance_intervals(diagonals(self.covariances_), counts, level)
+        self.misfit_, least = self._alarm.misfit, self._alarm.least_rate(self._columns)
+        if self.alpha <= least:
+            warnings.warn(
+                f"No row can alarm at alpha={self.alpha:g}: these rows support only rates above "
+                f"{least:.3g}. Raise alpha, or fit more rows.",
+                stacklevel=3,
+            )
 
     @property
     def offset_(self) -> float:
@@ -288,15 +295,13 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         Returns
         -------
         ndarray or frame of shape (n_samples, n_features)
-            A pandas or polars frame if `X` is one.
+            A frame if `X` is one. An empty cell gets NaN.
         """
         rows = self._rows(X)
         if conditional:
             explain = partial(explain_given_others, self._alarm, self._columns)
         else:
-            marginals = [
-                self._alarm.marginal(self._columns, j, "both") for j in range(self.n_features_in_)
-            ]
+            marginals = [self._marginal(j) for j in range(self.n_features_in_)]
             explain = partial(explain_alone, marginals)
         return framed_like(X, rows.map(explain))
 
@@ -317,9 +322,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             Callable, with `cut`, and the `possibility` and `necessity` of an event.
         """
         check_is_fitted(self)
-        if side not in ("both", "upper", "lower"):
-            raise ValueError(f"side must be 'both', 'upper' or 'lower'; got {side!r}.")
-        return self._alarm.marginal(self._columns, self._position(feature), side)
+        return self._marginal(column_position(feature_names(self), feature), side)
 
     def intervals(
         self, alpha: float | None = None, side: str = "both"
@@ -341,19 +344,14 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         alpha = self.alpha if alpha is None else alpha
-        return {name: self.marginal(name, side).cut(alpha) for name in feature_names(self)}
+        return {
+            name: self._marginal(j, side).cut(alpha) for j, name in enumerate(feature_names(self))
+        }
 
-    def _position(self, feature: int | str) -> int:
-        names, p = list(feature_names(self)), self.n_features_in_
-        if isinstance(feature, Hashable) and feature in names:
-            return names.index(feature)
-        # Where columns are named by integers, an integer is never a position.
-        numbered = names != list(range(p)) and any(isinstance(name, Integral) for name in names)
-        if isinstance(feature, Integral) and -p <= int(feature) < p and not numbered:
-            return int(feature) % p
-        raise ValueError(
-            f"feature must be a position below {p} or one of {names}; got {feature!r}."
-        )
+    def _marginal(self, position: int, side: str = "both") -> Distribution:
+        if side not in ("both", "upper", "lower"):
+            raise ValueError(f"side must be 'both', 'upper' or 'lower'; got {side!r}.")
+        return self._alarm.marginal(self._columns, position, side)
 
 
 def _log_possibility(

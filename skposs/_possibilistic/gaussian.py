@@ -10,8 +10,7 @@ from skposs._base import StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
 from skposs._data.block import Block
 from skposs._data.rows import Rows
-from skposs._mixture.e_step import expect
-from skposs._mixture.model import Mixture
+from skposs._mixture.completion import observed_share, one_component
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._typing import Array
 
@@ -125,11 +124,9 @@ class PossibilisticGaussian(PossibilisticEstimator):
         self.verbose = verbose
 
     def _estimate_components(self, rows: Rows) -> Estimate:
-        d = rows.n_features
-        # A single component takes every row, whatever its parameters.
-        moments = expect(rows, Mixture.gaussian(np.ones(1), np.zeros((1, d)), np.eye(d)[None]))[0]
-        diagonal = too_few_rows(min(len(rows), rows.total), d)
-        return estimate_from(moments, np.ones(1), diagonal=diagonal)
+        observed = observed_share(rows)
+        diagonal = too_few_rows(observed * min(len(rows), rows.total), rows.n_features)
+        return estimate_from(one_component(rows), np.ones(1), diagonal=diagonal, observed=observed)
 
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         return gaussian_error_test(rows)

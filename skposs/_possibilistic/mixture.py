@@ -12,6 +12,8 @@ from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
+from skposs._mixture.completion import completed, observed_share
+from skposs._mixture.em import continue_em
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
@@ -161,13 +163,20 @@ class PossibilisticGMM(PossibilisticEstimator):
             check_enough_rows(len(rows), "n_components", self.n_components)
 
     def _estimate_components(self, rows: Rows) -> Estimate:
-        search = self._search(rows)
-        fit = search.fit(rows)
+        search, filled = self._search(rows), completed(rows)
+        fit = search.fit(filled)
+        if rows.has_holes:
+            # One component's draws blur the groups, so search again on draws from the first fit.
+            fit = continue_em(rows, fit, max_iter=self.max_iter, tol=self.tol)
+            filled = completed(rows, fit.mixture)
+            fit = continue_em(rows, search.fit(filled), max_iter=self.max_iter, tol=self.tol)
         self._report_convergence(fit)
-        sample = rows.sample(SEARCH_ROWS[0], search.rng)
+        sample = filled.sample(SEARCH_ROWS[0], search.rng)
         shares = fit.mixture.posterior(sample.block)[0]
         purity = (shares**2 @ sample.counts + 1) / (shares @ sample.counts + 1)
-        estimate = estimate_from(fit.moments, purity, diagonal=search.diagonal).ordered()
+        estimate = estimate_from(
+            fit.moments, purity, diagonal=search.diagonal, observed=observed_share(rows)
+        ).ordered()
         confidence = self.confidence_level if self.method == "tolerance" else None
         if self.guard and misses_small_groups(rows.total, confidence):
             unseen = self.n_components == "auto" or search.has_spare_component(sample, fit)
@@ -178,7 +187,7 @@ class PossibilisticGMM(PossibilisticEstimator):
         return mixture_error_test(rows, self._search(rows))
 
     def _search(self, rows: Rows) -> Search:
-        d, n = rows.n_features, min(len(rows), rows.total)
+        d, n = rows.n_features, observed_share(rows) * min(len(rows), rows.total)
         if isinstance(self.n_components, str):
             most = min(MOST_AUTO_COMPONENTS, most_components(d), int(n / (2 * d + 2)))
             sizes = range(1, max(most, 1) + 1)

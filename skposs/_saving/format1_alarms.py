@@ -15,7 +15,7 @@ def upgrade(state: dict[str, Any]) -> None:
         "shares": [1.0],
         "rarity": plain_rarity(state, state.pop("_log_breach")),
         "estimate": state.pop("_estimate"),
-        "explained": None,
+        "misfit": state["misfit_"],
         "marginals": state.pop("_marginals"),
     }
 

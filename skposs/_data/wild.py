@@ -1,0 +1,54 @@
+"""Wild values: codes such as -999 and slips of units, which a wide gap parts from their column."""
+
+import numpy as np
+
+from skposs._typing import Array
+
+# A value is wild if a gap of this many times their range parts it from the column's others.
+GAP = 3.0
+# At most this share of a column's distinct values can be wild on each side, or else one value.
+WILD_SHARE = 0.05
+# Fewer rows do not show a column's range.
+FEWEST_ROWS = 20
+
+
+def tame_range(Z: Array, n_rows: float) -> tuple[Array, Array]:
+    """Return the least and the greatest value (d, 1) that is not wild in each column of Z (d, n).
+
+    Each range grows from the central values for as long as no gap is in the way. A skewed column
+    has no such gap, so all of it is kept. Distinct values count and not rows, so a code is found
+    however common it is. NaN is ignored.
+    """
+    ordered = np.sort(Z, axis=1)
+    least, most = ordered[:, :1], np.fmax.reduce(ordered, axis=1, keepdims=True)
+    low, high = _central_range(ordered)
+    whole = (high <= low) | (n_rows < FEWEST_ROWS)
+    low, high = np.where(whole, least, low), np.where(whole, most, high)
+    while True:
+        reach = GAP * (high - low)
+        if ((low - reach <= least) & (high + reach >= most)).all():
+            return least, most
+        near = (low - reach <= Z) & (high + reach >= Z)
+        if not (near & ((low > Z) | (high < Z))).any():
+            return low, high
+        low = Z.min(axis=1, keepdims=True, where=near, initial=np.inf)
+        high = Z.max(axis=1, keepdims=True, where=near, initial=-np.inf)
+
+
+def wild_rows(Z: Array, weights: Array) -> Array:
+    """Mark the rows of Z (d, n) that hold a wild value, unless those are most of the table."""
+    low, high = tame_range(Z, weights.sum())
+    wild = ((low > Z) | (high < Z)).any(axis=0)
+    return wild & (weights @ wild < weights.sum() / 2)
+
+
+def _central_range(ordered: Array) -> tuple[Array, Array]:
+    """Return each sorted column's range less its outermost distinct values; empty if it has few."""
+    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=-np.inf) > 0, axis=1)
+    n_values = ranks[:, -1:]
+    dropped = np.ceil(WILD_SHARE * n_values)
+    first, last = ((ranks < rank).sum(axis=1) for rank in (1 + dropped, n_values - dropped))
+    last = np.where(n_values[:, 0] < 5, first, last)  # two values' distance is no range
+    ends = np.take_along_axis(ordered, np.c_[first, last].clip(max=ordered.shape[1] - 1), axis=1)
+    ends = np.nan_to_num(ends)
+    return ends[:, :1], ends[:, 1:]
