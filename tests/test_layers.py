@@ -17,6 +17,7 @@ LAYERS = [
     {"_base", "_calibration", "_search"},
     {"distributions"},
     {"_alarms", "_classes"},
+    {"_regression"},
     {"_possibilistic", "_projected", "metrics"},
     {"plot"},
     {"__init__"},

@@ -13,7 +13,6 @@ from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
 from skposs._mixture.completion import completed, observed_share
-from skposs._mixture.em import continue_em
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._search.density import SEARCH_ROWS, Search
 from skposs._typing import Array
@@ -163,15 +162,10 @@ class PossibilisticGMM(PossibilisticEstimator):
             check_enough_rows(len(rows), "n_components", self.n_components)
 
     def _estimate_components(self, rows: Rows) -> Estimate:
-        search, filled = self._search(rows), completed(rows)
-        fit = search.fit(filled)
-        if rows.has_holes:
-            # One component's draws blur the groups, so search again on draws from the first fit.
-            fit = continue_em(rows, fit, max_iter=self.max_iter, tol=self.tol)
-            filled = completed(rows, fit.mixture)
-            fit = continue_em(rows, search.fit(filled), max_iter=self.max_iter, tol=self.tol)
+        search = self._search(rows)
+        fit = search.fit(rows)
         self._report_convergence(fit)
-        sample = filled.sample(SEARCH_ROWS[0], search.rng)
+        sample = completed(rows.sample(SEARCH_ROWS[0], search.rng), fit.mixture)
         shares = fit.mixture.posterior(sample.block)[0]
         purity = (shares**2 @ sample.counts + 1) / (shares @ sample.counts + 1)
         estimate = estimate_from(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.utils import gen_batches
 
-from skposs._alarms.gross_values import gross_rows
 from skposs._alarms.limits import is_positive
 from skposs._data.weighted import distinct_values, weighted_quantile
+from skposs._data.wild import wild_rows
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -64,7 +64,7 @@ def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[
     X, y, counts = X[counts > 0].astype(float), y[counts > 0], counts[counts > 0]
     medians = np.array([_median(column, counts) for column in X.T])
     X, target = np.where(np.isnan(X), medians, X), np.log(y) if logarithmic else y
-    sound = ~gross_rows(np.vstack([X.T, target]), counts)
+    sound = ~wild_rows(np.vstack([X.T, target]), counts)
     X, target, counts = X[sound], target[sound], counts[sound]
     lows, highs = (weighted_quantile(X.T, counts, level) for level in SPANNED)
     spans = np.where(highs > lows, highs - lows, np.ptp(X, axis=0))

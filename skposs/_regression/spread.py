@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import ExtraTreeRegressor
 
-from skposs._alarms.gross_values import gross_rows
+from skposs._data.wild import wild_rows
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -45,7 +45,7 @@ def fit_spread(
 ) -> tuple[Spread, Array]:
     """Return the spread, and each row's own (n,) from the trees that did not see its unit."""
     constant = Spread([], 0.0), np.ones(len(errors))
-    counts = np.where(gross_rows(errors[None], counts), 0, counts)
+    counts = np.where(wild_rows(errors[None], counts), 0, counts)
     mean_error, seen = np.average(np.abs(errors), weights=counts), np.unique(units[counts > 0])
     if not mean_error > 0 or len(seen) < 2:
         return constant

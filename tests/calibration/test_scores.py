@@ -60,7 +60,8 @@ def test_split_deals_out_every_copy_and_favours_no_rank(weights):
         rows = training_rows(rng.normal(size=(30, 1)), weights)
         fitted, held = halves(rows)
         assert fitted.total + held.total == pytest.approx(rows.total)
-        assert 0 <= fitted.total - held.total < 2
+        assert 0 <= fitted.total - held.total < 2 * rows.counts.max()
+        assert not np.isin(fitted.X, held.X).any()
         largest_held.append(held.X.max() > fitted.X.max())
     assert 0.25 < np.mean(largest_held) < 0.6
 
