@@ -136,9 +136,13 @@ class Columns:
 
     def user_covariances(self, covariances: Array) -> Array:
         """Map covariances (..., d, d) to the user's columns and units (..., p, p)."""
-        loadings = self._to_user[:, 1:] / self.scale[:, None]
+        if len(self.redundant):
+            loadings = self._to_user[:, 1:] / self.scale[:, None]
+            covariances = loadings @ covariances @ loadings.T
         with np.errstate(over="ignore"):  # the square of 1e160 is infinite; `user_stds` is not
-            return loadings @ covariances @ loadings.T * self.scale[:, None] * self.scale
+            covariances = covariances * self.scale[:, None]
+            covariances *= self.scale
+        return covariances
 
     def user_stds(self, covariances: Array) -> Array:
         """Return the user's columns' standard deviations (..., p), which are right in any units."""

@@ -12,7 +12,7 @@ from skposs._data.columns import Columns, find_columns
 from skposs._data.dask_rows import rows_of
 from skposs._data.frames import listed
 from skposs._data.rows import Rows, Sums, draw_rows, has_empty_cells
-from skposs._data.ties import find_ties
+from skposs._data.ties import PILE_ROWS, find_ties
 from skposs._typing import Array, Table
 
 # Up to here rows are sorted and merged, so that neither their order nor the choice between a
@@ -34,8 +34,13 @@ def training_rows(
     names: Sequence[Any] | None = None,
 ) -> Rows:
     """Find working coordinates for X and return its rows; small tables are merged first."""
-    if (X.shape[0] if weights is None else np.count_nonzero(weights)) <= MERGED_ROWS:
+    small = (X.shape[0] if weights is None else np.count_nonzero(weights)) <= MERGED_ROWS
+    if small:
         X, weights, (labels, units) = merge_duplicates(X, weights, [labels, units])
+    complete = not has_empty_cells(X)
+    if small and weights is not None and not complete:
+        source, weights = _apart_where_empty(X, weights, labels)
+        X, labels, units = (None if each is None else each[source] for each in (X, labels, units))
 
     n, p = X.shape
     size = max(PROFILED_ROWS, 2 * p)
@@ -43,7 +48,6 @@ def training_rows(
     if n > size:
         index, counts = draw_rows(n, weights, size, np.random.default_rng(0))
     sample, counts = np.asarray(X[index]), np.ones(len(index)) if counts is None else counts
-    complete = not has_empty_cells(X)
     if not complete:
         if n > size:
             sample, counts = _with_sparse_columns(X, weights, sample, counts)
@@ -85,6 +89,21 @@ def merge_duplicates(
     return X[chosen], counts.astype(float), codes
 
 
+def _apart_where_empty(X: Array, weights: Array, labels: Array | None) -> tuple[Array, Array]:
+    """Return which merged row each training row is, and its weight.
+
+    Many rows may be equal only because most of their cells are empty. Completed as one, they would
+    make a clump, so they are cut back to the usual weight. A row that tells nothing is dropped.
+    """
+    empty = np.isnan(X)
+    copies = weights // max(np.median(weights), weights.sum() / MERGED_ROWS)
+    copies = np.where(empty.any(axis=1) & (copies >= PILE_ROWS), copies, 1).astype(int)
+    if not empty.all():
+        copies[empty.all(axis=1) & (labels is None or labels < 0)] = 0
+    source = np.repeat(np.arange(len(X)), copies)
+    return source, weights[source] / copies[source]
+
+
 def _with_sparse_columns(
     X: Table, weights: Array | None, sample: Array, counts: Array
 ) -> tuple[Array, Array]:
@@ -100,11 +119,12 @@ def _with_sparse_columns(
 
 
 def _refuse_empty_columns(sample: Array, names: Sequence[Any]) -> None:
-    empty = np.isnan(sample).all(axis=0)
+    seen = np.count_nonzero(~np.isnan(sample), axis=0)
+    empty = seen < min(2, len(sample))
     if empty.any():
         raise ValueError(
-            f"Every training cell is empty in {listed(names, empty)}, so nothing can be learnt "
-            "there. Drop what is empty, for example with a ColumnTransformer in a Pipeline."
+            f"All training cells, or all but one, are empty in {listed(names, empty)}, so no "
+            "spread can be learnt. Drop such columns, for example with a ColumnTransformer."
         )
 
 

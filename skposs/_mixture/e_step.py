@@ -11,7 +11,7 @@ from skposs._data.block import Block
 from skposs._data.columns import FARTHEST
 from skposs._data.rows import Rows, Sums, add_up
 from skposs._mixture.conditional import pieces
-from skposs._mixture.kernels import CenteredKernel
+from skposs._mixture.kernels import weighted_moments
 from skposs._mixture.linalg import diagonals, log_determinant, transposed
 from skposs._mixture.model import Batched, Mixture, normalize
 from skposs._typing import Array
@@ -57,9 +57,9 @@ def expect(rows: Rows, mixture: Mixture) -> tuple[Moments, Array]:
         parts = np.array([totals.counts, counts, totals.log_tails])[..., : mixture.n_clusters]
         counts, dof = totals.counts, _update_dof(mixture.dof[..., 0], d, *parts.sum(axis=-1))
     if totals.hidden.ndim:
-        hidden = totals.hidden / np.maximum(mass, 1e-100)[:, None, None]
-        covariances += hidden
-        covariances += _overfit(covariances, hidden, counts.reshape(-1, 1), totals.empty)
+        variances = diagonals(mixture.covariances).reshape(-1, d)
+        overfit = _overfit(totals.hidden, variances, counts.reshape(-1, 1), totals.empty)
+        covariances += (totals.hidden + overfit) / np.maximum(mass, 1e-100)[:, None, None]
     moments = Moments(
         counts,
         means.reshape(*shape, d).clip(-FARTHEST, FARTHEST),  # an empty component may drift
@@ -80,8 +80,7 @@ def moments_of(block: Block, responsibilities: Array, damping: Array | float = 1
         responsibilities = responsibilities * block.weights[..., None, :]
     shape, (d, m) = responsibilities.shape[:-1], block.Z.shape
     weights = (responsibilities * damping).reshape(-1, m)
-    kernel = CenteredKernel(weights @ block.Z.T / np.maximum(weights.sum(1), 1e-100)[:, None])
-    _, means, covariances = kernel.moments(kernel.accumulate(block, weights))
+    means, covariances = weighted_moments(block, weights)
     return Moments(
         responsibilities.sum(axis=-1),
         means.reshape(*shape, d),
@@ -152,19 +151,19 @@ def _sweep_incomplete(mixture: Mixture, block: Block) -> Sums:
     return _Totals(log_likelihood, sums, label_counts, counts, log_tails, hidden, empty)
 
 
-def _overfit(covariances: Array, hidden: Array, counts: Array, empty: Array) -> Array:
-    """Return what the covariances (c, d, d) lack because the rows themselves filled their holes.
+def _overfit(hidden: Array, variances: Array, counts: Array, empty: Array) -> Array:
+    """Return what the scatters (c, d, d) lack because the rows themselves filled their holes.
 
     A hole is filled by a regression on up to d columns, whose residual variance in the n rows
     that fitted it is too small by the factor (n - d) / n. Fed back, that drives EM to a singular
-    covariance once few rows are complete. So the `hidden` part of the covariances, which is the
+    covariance once few rows are complete. So the `hidden` part of the scatters, which is the
     holes' own, gains d / (n - d) of itself. Two bounds keep a variance from growing without end:
     the gain is at most the odds of a cell being observed, and it fades where the regression
-    explains less than half of the column.
+    explains less than half of a component's `variances` (c, d).
     """
-    d, tiny = covariances.shape[-1], 1e-100
+    d, tiny = hidden.shape[-1], 1e-100
     odds = (counts - empty) / (empty + tiny)
-    explained = 1 - diagonals(hidden) * counts / (diagonals(covariances) * empty + tiny)
+    explained = 1 - diagonals(hidden) / (variances * empty + tiny)
     gains = (
         np.minimum(d / np.maximum(counts - d, tiny), odds.clip(0) * (2 * explained).clip(0, 1))
         ** 0.5

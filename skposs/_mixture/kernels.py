@@ -48,10 +48,7 @@ class LiftedKernel:
 
     def moments(self, sums: Array) -> tuple[Array, Array, Array]:
         """Turn the total of `accumulate` into total weights, means and covariances."""
-        first, second = lifted_pairs(self.d)
-        products = np.empty((len(sums), self.d + 1, self.d + 1))
-        products[:, first, second] = products[:, second, first] = sums
-        return _central_moments(products)
+        return _central_moments(_unlifted(sums, self.d))
 
 
 class CenteredKernel:
@@ -149,13 +146,41 @@ def choose_kernel(means: Array, whiteners: Array, rough: bool = False) -> Kernel
     """
     c, d = means.shape
     maps = np.concatenate([-whiteners @ means[:, :, None], whiteners], axis=2)
-    few = d <= min(2 * c, 48)
+    few = _lifting_pays(c, d)
     cancellation = np.inf
     if few or rough:
         cancellation = (np.square(whiteners).sum(axis=1) * (1 + np.square(means))).max()
     lifted = few and cancellation < LIFTED_CANCELLATION
     kernel = (LiftedKernel if lifted else WhitenedKernel)(means, maps)
     return SingleKernel(kernel) if rough and cancellation < SINGLE_CANCELLATION else kernel
+
+
+def weighted_moments(block: Block, weights: Array) -> tuple[Array, Array]:
+    """Return the means (c, d) and covariances (c, d, d) of the rows under each of `weights`."""
+    c, d = len(weights), len(block.Z)
+    if _lifting_pays(c, d):
+        _, means, covariances = _central_moments(_unlifted(weights @ block.lifted.T, d))
+        variances = diagonals(covariances)  # those lost to cancellation are done again, centered
+        redo = np.flatnonzero((np.square(means) > LIFTED_CANCELLATION * variances).any(axis=1))
+    else:
+        means = weights @ block.Z.T / np.maximum(weights.sum(axis=1), 1e-100)[:, None]
+        covariances, redo = np.empty((c, d, d)), np.arange(c)
+    if len(redo):
+        kernel = CenteredKernel(means[redo])
+        _, means[redo], covariances[redo] = kernel.moments(kernel.accumulate(block, weights[redo]))
+    return means, covariances
+
+
+def _lifting_pays(n_components: int, d: int) -> bool:
+    return d <= min(2 * n_components, 48)
+
+
+def _unlifted(sums: Array, d: int) -> Array:
+    """Turn sums of lifted features (c, size) into sums of (1, z)(1, z)', (c, 1 + d, 1 + d)."""
+    first, second = lifted_pairs(d)
+    products = np.empty((len(sums), d + 1, d + 1))
+    products[:, first, second] = products[:, second, first] = sums
+    return products
 
 
 def _central_moments(products: Array) -> tuple[Array, Array, Array]:
