@@ -75,13 +75,7 @@ def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
         model = _model_limit(values[sound], counts[sound], terms)
         upper = _held_by_ranks(model, values, counts, sound, terms)
     if terms.side != "upper":
-        if is_positive(values[sound], counts[sound]):
-            logged = sound & (values > 0)
-            model = np.exp(
-                -_model_limit(-np.log(values[logged][::-1]), counts[logged][::-1], terms)
-            )
-        else:
-            model = -_model_limit(-values[sound][::-1], counts[sound][::-1], terms)
+        model = _lower_model_limit(values[sound], counts[sound], terms)
         lower = -_held_by_ranks(-model, -values[::-1], counts[::-1], sound[::-1], terms)
     return Tabulated.of_limits(RATES, lower, upper)
 
@@ -118,16 +112,39 @@ def _spread_out(values: Array, counts: Array, factor: float) -> Array:
     return spread
 
 
+def _lower_model_limit(values: Array, counts: Array, terms: Terms) -> Array:
+    """Return the model's lower limit, which for a positive quantity is that of its logarithm."""
+    if not is_positive(values, counts):
+        return -_model_limit(-values[::-1], counts[::-1], terms)
+    above_zero = values > 0
+    logs, log_counts = np.log(values[above_zero]), counts[above_zero]
+    limit = np.exp(-_model_limit(-logs[::-1], log_counts[::-1], terms))
+    # A count or a rounded reading may be 0, although no row was.
+    return np.where(limit < np.diff(values).min() / 2, 0.0, limit)
+
+
 def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
+    """Return the model's limit. A pile at the far end, as at a detection limit, has no shape."""
+    if not _has_pile(counts):
+        return _straightened_limit(values, counts, terms)
+    limit = _straightened_limit(values[1:], counts[1:], terms)
+    # The other rows have the whole rate to themselves.
+    rates = RATES * (counts.sum() / counts[1:].sum())
+    return np.interp(-np.log(rates), -np.log(RATES), limit)
+
+
+def _has_pile(counts: Array) -> bool:
+    """Tell whether the least value has far more rows than the next, with a shape left above."""
+    return len(counts) > 3 and counts[0] > counts[1] + np.sqrt(counts.sum())
+
+
+def _straightened_limit(values: Array, counts: Array, terms: Terms) -> Array:
     """Return the limit of normal theory on the straightened scale, with room for a heavy tail.
 
     The room is the kurtosis term of Cornish and Fisher's (1937) expansion of a quantile, kept
     from dipping in the body. Past the largest value the scale goes on along its tangent, since a
     logarithm's curvature cannot be trusted there.
     """
-    if counts[0] > np.sqrt(counts.sum()) and len(values) > 3:
-        # A pile at the far end, such as a detection limit, says nothing of this tail's shape.
-        values, counts = values[1:], counts[1:]
     if len(values) == 1:
         return np.full(len(RATES), values[0])
     n, span = max(counts.sum(), 2.0), values[-1] - values[0]
@@ -137,19 +154,21 @@ def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
 
     # The standard error of log kurtosis is sqrt(8 / 3n) for a Gaussian, and more for a sample
     # that only looks Gaussian once it is straightened.
-    error = np.sqrt(8 / (3 * n) * _shape(unit, counts)[3])
+    plain_mean, plain_std, _, plain_kurtosis = _shape(unit, counts)
+    error = np.sqrt(8 / (3 * n) * plain_kurtosis)
     margin = ndtri(terms.confidence or AVERAGE_CONFIDENCE) * error
     heaviness = np.clip(np.log(kurtosis) + margin, 0, MOST_LOG_KURTOSIS)
     z = np.maximum(_normal_scores(terms.tails), 2)
     factors = _normal_factors(n, terms.tails, terms.shared_confidence)
     factors = factors + KURTOSIS_GAIN * heaviness * (z**3 - 3 * z)
     factors = np.maximum(factors, terms.widening * factors)
-    if terms.room is not None:
-        factors = np.maximum(factors, terms.room)
 
     reach = mean + std * factors
     within = np.expm1(bend * np.clip(reach, 0, 1)) / np.expm1(bend)
-    return values[0] + span * (within + np.maximum(reach - 1, 0) / exprel(-bend))
+    limit = within + np.maximum(reach - 1, 0) / exprel(-bend)
+    if terms.room is not None:
+        limit = np.maximum(limit, plain_mean + plain_std * terms.room)
+    return values[0] + span * limit
 
 
 def _bend(unit: Array, counts: Array) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skposs._alarms.limits import RATES, Terms, conformal_limits, gaussian_limits, guarded_limits
-from skposs._alarms.summary import summarize_columns
+from skposs._alarms.summary import SUMMARIZED_ROWS, summarize_columns
 from skposs._calibration.conformal import conformalize
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.guard import room_for_unseen_group
@@ -53,6 +53,8 @@ class Marginals:
         values, counts = distinct_values(self.values[feature, seen], self.counts[feature, seen])
         if not len(values):  # every value is in rows that were not summarised
             return Tabulated(means[:1], np.zeros(1), (0.0, 0.0))
+        if counts.sum() < min(estimate.total, SUMMARIZED_ROWS) - 1e-6:  # it has empty cells
+            estimate = replace(estimate, counts=estimate.counts * (counts.sum() / estimate.total))
         widening = 1.0 if self.widening is None else float(self.widening[feature])
         terms = Terms(side, self.confidence, widening)
         mixture = UnivariateMixture(estimate.mixture.weights, means, stds)

@@ -330,8 +330,10 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         check_is_fitted(self)
         if hasattr(row, "infer_objects") and row.ndim == 1:  # a pandas series has the names
             row = row.to_frame().T.infer_objects()
-        elif np.ndim(row) < 2:
-            row = [row] if np.ndim(row) or isinstance(row, str | dict) else [[row]]
+        elif np.ndim(row) == 0:
+            row = [[row]] if isinstance(row, Real) else [row]
+        elif np.ndim(row) == 1 and hasattr(self, "n_features_in_"):  # else it is a list of texts
+            row = [row]
         conditional = self._conditional(row, side)
         if len(conditional.centers) != 1:
             raise ValueError(f"Expected one row, got {len(conditional.centers)}.")
