@@ -42,6 +42,8 @@ TWO_SIDED_SHARE = 0.5
 CEILING_MARGIN = 1.0
 # The noncentral t is slow past this many rows, where its margin shrinks as their root.
 NONCENTRAL_ROWS = 5000
+# Limits stop here, so that the distance between two of them is finite.
+FARTHEST_LIMIT = 1e307
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +72,21 @@ def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     """Return the distribution whose cuts are limits that follow the column's shape."""
     # A sentinel is one value, however many rows hold it.
     sound = ~wild_rows(values[None], np.ones(len(values)))
+    body, body_counts = values[sound], counts[sound]
+    # Counts and rounded readings are off by the standard deviation of their rounding.
+    rounded = len(body) > 1 and body_counts.max() >= 2
+    rounding = np.diff(body).min() / np.sqrt(12) if rounded else 0.0
     lower = upper = None
     if terms.side != "lower":
-        model = _model_limit(values[sound], counts[sound], terms)
+        model = _model_limit(body, body_counts, terms) + rounding
         upper = _held_by_ranks(model, values, counts, sound, terms)
     if terms.side != "upper":
-        model = _lower_model_limit(values[sound], counts[sound], terms)
+        if is_positive(body, body_counts):
+            logs, log_counts = np.log(body[body > 0]), body_counts[body > 0]
+            model = np.exp(-_model_limit(-logs[::-1], log_counts[::-1], terms))
+            model = np.maximum(model - rounding, 0)
+        else:
+            model = -_model_limit(-body[::-1], body_counts[::-1], terms) - rounding
         lower = -_held_by_ranks(-model, -values[::-1], counts[::-1], sound[::-1], terms)
     return Tabulated.of_limits(RATES, lower, upper)
 
@@ -110,17 +121,6 @@ def _spread_out(values: Array, counts: Array, factor: float) -> Array:
     if median > 0 and is_positive(values, counts):
         spread[values < median] = median * (values[values < median] / median) ** factor
     return spread
-
-
-def _lower_model_limit(values: Array, counts: Array, terms: Terms) -> Array:
-    """Return the model's lower limit, which for a positive quantity is that of its logarithm."""
-    if not is_positive(values, counts):
-        return -_model_limit(-values[::-1], counts[::-1], terms)
-    above_zero = values > 0
-    logs, log_counts = np.log(values[above_zero]), counts[above_zero]
-    limit = np.exp(-_model_limit(-logs[::-1], log_counts[::-1], terms))
-    # A count or a rounded reading may be 0, although no row was.
-    return np.where(limit < np.diff(values).min() / 2, 0.0, limit)
 
 
 def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
@@ -226,14 +226,20 @@ def _held_by_ranks(model: Array, values: Array, counts: Array, sound: Array, ter
 
     # A value stands for the middle of its rank, but no rate may deny the rows that were seen.
     ranks = np.minimum(_ranks_within(n, terms.shared_confidence) / tails + 0.5, RATES * (n + 1))
-    last = np.flatnonzero(sound)[-1]
-    floor = _at_ranks(ranks, np.minimum(values, values[last]), counts)
+    floor = _at_ranks(ranks, np.minimum(values, values[sound][-1]), counts)
     if not sound[-1]:
-        # A limit jumps to the gross values, and past them it follows a tail as heavy as Cauchy's.
-        beyond = _at_ranks(ranks, values, counts) - values[last]
-        rates_past = RATES[ranks >= min(counts[-1], 1)].min(initial=1) / RATES
-        floor += (ranks < counts[last + 1 :].sum()) * beyond * np.maximum(rates_past, 1)
+        floor = np.maximum(floor, _wild_floor(ranks, values, counts, np.flatnonzero(sound)[-1]))
     return np.maximum.accumulate(np.maximum(model, floor))
+
+
+def _wild_floor(ranks: Array, values: Array, counts: Array, last_sound: int) -> Array:
+    """Jump to the wild values once a rank is theirs, and pass them on a tail like Cauchy's."""
+    distances = _at_ranks(ranks, values, counts) - values[last_sound]
+    rate_of_top = RATES[ranks >= min(counts[-1], 1)].min(initial=1)
+    with np.errstate(over="ignore"):
+        distances = np.minimum(distances * np.maximum(rate_of_top / RATES, 1), FARTHEST_LIMIT)
+    reached = ranks < counts[last_sound + 1 :].sum()
+    return np.where(reached, values[last_sound] + distances, -np.inf)
 
 
 def _at_ranks(ranks: Array, values: Array, counts: Array) -> Array:
