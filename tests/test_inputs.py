@@ -17,7 +17,6 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from skposs import (
     PossibilisticGaussian,
@@ -27,7 +26,6 @@ from skposs import (
     plot,
 )
 from skposs._data.frames import column_position, framed_like
-from skposs._data.threads import single_threaded_blas
 from skposs._data.training import training_rows
 from skposs._data.validation import check_table, check_weights, feature_names
 
@@ -160,7 +158,7 @@ def test_bad_weights_leave_the_estimator_unfitted(estimator, groups, weights, me
         estimator.predict(X)
 
 
-@pytest.mark.parametrize("names", [NAMES, [2, 0, 1], [0, 1, 2], [2019, 2020, 2021]])
+@pytest.mark.parametrize("names", [NAMES, [2, 0, 1], [0, 1, 2], [2019, "total", 2021]])
 @pytest.mark.parametrize("kind", [pd.DataFrame, lambda frame: dd.from_pandas(frame, 2)])
 def test_names_are_kept_and_reordered_columns_are_refused(estimator, groups, names, kind):
     X, y = groups()
@@ -238,15 +236,26 @@ def test_a_slight_variation_on_a_large_offset_is_no_constant(n):
 
 
 def test_overlapping_calls_give_blas_its_threads_back():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+from skposs._data.threads import single_threaded_blas
 
-    with threadpool_limits(2):
-        first, second = single_threaded_blas(), single_threaded_blas()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+def threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+with ThreadPoolExecutor(1) as setter:
+    setter.submit(threadpool_limits, 2).result()
+with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+    calls = [(one, single_threaded_blas()), (other, single_threaded_blas())]
+    for thread, call in calls:
+        thread.submit(call.__enter__).result()
         assert threads() == {1}
-        second.__exit__(None, None, None)
-        assert threads() == {2}
+    for thread, call in calls:
+        thread.submit(call.__exit__, None, None, None).result()
+assert threads() == {2}
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
@@ -13,37 +13,25 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-
-class _BlasLimit:
-    """One limit for all threads: set by the first to enter and lifted by the last to leave.
-
-    The limit is the whole process's. If each thread put back what it found, the last would put
-    back another's limit.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._holders, self._limit = Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-            self._holders += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limit.close()
-
-
 _controller = cache(ThreadpoolController)
-_blas_limit = _BlasLimit()
+_limiting = Lock()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread."""
-    return _blas_limit
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, unless another call already does.
+
+    The limit is the whole process's. If overlapping calls each put back what they found, the last
+    would put back the first one's limit for good.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -68,7 +68,7 @@ def check_enough_rows(n_distinct: int, name: str, wanted: int) -> None:
         )
 
 
-def check_weights(sample_weight: Any, n_rows: int, *, training: bool = True) -> Array | None:
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Return the number of rows that each row stands for.
 
     Whole numbers are counts: a weight of 3 equals three copies. Other weights are relative, and
@@ -113,20 +113,27 @@ def feature_names(estimator: Any) -> Sequence[Any]:
 def _check_columns(estimator: Any, X: Table, names: list[Any] | None, reset: bool) -> None:
     """Record the number and the names of the columns, or compare them with those recorded."""
     if not reset:
-        fitted = feature_names(estimator)
-        if list(fitted) == list(range(X.shape[1]) if names is None else names):
+        fitted = list(feature_names(estimator))
+        if fitted == (list(range(X.shape[1])) if names is None else names):
             return
-        # scikit-learn compares only strings. A frame's default names say nothing but their order.
-        if names is not None and getattr(estimator, "_column_names", None):
-            unnamed = list(range(len(names))) in (names, fitted) and set(names) != set(fitted)
-            if not unnamed and not hasattr(estimator, "feature_names_in_"):
+        if names is not None and not _all_text([*names, *fitted]):
+            # Positions, which are a frame's default names, can only be told to be out of order.
+            unnamed = any(each == list(range(len(each))) for each in (names, fitted))
+            if not unnamed or set(names) == set(fitted):
                 raise ValueError(
                     f"X has the columns {names}, but fit had {fitted}. Pass the same columns in "
                     "the same order."
                 )
+    if names is not None and not _all_text(names):
+        X = np.empty((0, len(names)))
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     if reset:
         estimator._column_names = names
+
+
+def _all_text(names: list[Any]) -> bool:
+    """Tell whether scikit-learn records and compares these names itself."""
+    return all(type(name) is str for name in names)
 
 
 def _finite_numbers(chunk: Table, names: Sequence[Any]) -> Array:
