@@ -21,11 +21,14 @@ MAX_ITER = 100
 TOL = 1e-3
 
 
-def one_component(rows: Rows) -> Moments:
-    """Return the moments of the one Gaussian that fits the rows: in one pass, if no holes."""
+def one_component(rows: Rows, *, diagonal: bool = False) -> Moments:
+    """Return the moments of the one Gaussian that fits the rows: in one pass, if no holes.
+
+    If `diagonal`, there are too few rows for one column to tell of another's holes.
+    """
     if not rows.has_holes:
         return _first_moments(rows)
-    fit = _fit_sample(rows, student=False)
+    fit = _fit_sample(rows, Structure("diag" if diagonal else "full"))
     if len(rows) > PROFILED_ROWS:
         fit = continue_em(rows, fit, max_iter=MAX_ITER, tol=TOL)
     return fit.moments
@@ -40,7 +43,7 @@ def completed(rows: Rows, mixture: Mixture | None = None, seed: int = 0) -> Rows
     if not rows.has_holes:
         return rows
     if mixture is None:
-        mixture = _fit_sample(rows, student=True).mixture
+        mixture = _fit_sample(rows, Structure(student=True)).mixture
     rows = replace(rows, fill=partial(_drawn_rows, mixture, seed))
     return rows.take(np.arange(len(rows))) if len(rows) <= MERGED_ROWS else rows
 
@@ -73,9 +76,8 @@ def _first_moments(rows: Rows) -> Moments:
     return expect(rows, Mixture.gaussian(np.ones(1), np.zeros((1, d)), np.eye(d)[None]))[0]
 
 
-def _fit_sample(rows: Rows, *, student: bool) -> Fit:
+def _fit_sample(rows: Rows, structure: Structure) -> Fit:
     sample = rows.sample(PROFILED_ROWS, np.random.default_rng(0))
-    structure = Structure(student=student)
     return run_em(sample, _first_moments(sample), structure, max_iter=MAX_ITER, tol=TOL)
 
 
