@@ -22,10 +22,9 @@ from skposs.distributions import Distribution
 @saved_as("alarm")
 @dataclass(frozen=True, eq=False)
 class Alarm:
-    """Each part gives a row a log-possibility, and may spend its share of the false alarms."""
+    """A row is as possible as the least of the `parts` and its rare values allow."""
 
     parts: Sequence[Scored | Conformal | Featurewise]
-    shares: list[float]
     rarity: Rarity
     estimate: Estimate  # the small mixture
     marginals: Marginals | None = None  # None for the paper's methods, whose one part holds them
@@ -35,8 +34,8 @@ class Alarm:
     def log_possibility(self, columns: Columns, block: Block) -> Array:
         """Return each row's log-possibility (m,)."""
         out = np.zeros(len(block.X))
-        for part, share in zip(self.parts, self.shares, strict=True):
-            np.minimum(out, part(block) - np.log(share), out=out)
+        for part in self.parts:
+            np.minimum(out, part(block), out=out)
         out = self.rarity.joined(columns, block, out)
         if len(columns.redundant) and self.parts and isinstance(self.parts[0], Conformal):
             return self.parts[0].floored(out)

@@ -15,14 +15,13 @@ from skposs._calibration.curve import Curve, falling, knots
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.guard import room_for_unseen_group
 from skposs._calibration.parametric import Scored, check_model
-from skposs._calibration.ranks import log_tail_bound, rank_scores
+from skposs._calibration.ranks import log_tail_bound
 from skposs._calibration.rarity import Rarity, fit_rarity
-from skposs._calibration.scores import collect_scores
 from skposs._data.rows import Rows
 from skposs._data.splits import halves
 from skposs._data.weighted import weighted_quantile
 from skposs._data.wild import wild_rows
-from skposs._mixture.completion import completed
+from skposs._mixture.completion import completed, observed_share
 from skposs._mixture.model import Mixture
 from skposs._typing import Array
 from skposs.distributions import Tabulated
@@ -69,7 +68,7 @@ def fit_alarm(
         widening[columns.kept] = np.sqrt(1 + dependence.growth)
     if promise.method in ("box", "trapezoid"):
         paper = paper_method(promise.method, estimate, columns, promise.confidence_level, widening)
-        return Alarm([paper], [1.0], Rarity.of_laws(columns), estimate)
+        return Alarm([paper], Rarity.of_laws(columns), estimate)
 
     guarded = promise.guard or promise.conformal
     rarity = fit_rarity(rows, promise.confidence) if guarded else Rarity.of_laws(columns)
@@ -78,21 +77,20 @@ def fit_alarm(
     marginals = fit_marginals(
         ranked, promise.conformal, promise.confidence, promise.guard, widening
     )
-    alarm = Alarm([], [], rarity, estimate, marginals)
+    alarm = Alarm([], rarity, estimate, marginals)
     rare = np.isin(columns.kept, rarity.flags[rarity.rare])
     if rare.all():
         return replace(alarm, misfit=promise.guard)
 
-    # With its holes, a training row would score too low to stand for a whole new one.
-    fitted = completed(fitted, estimate.mixture)
+    fitted = _completed(fitted, estimate)
     if len(rare) == 1 and guarded:
         feature = int(columns.kept[0])
         marginal = alarm.marginal(columns, feature, "both")
         if isinstance(marginal, Tabulated):
             parts = [Featurewise([feature], [marginal])]
             misfit = promise.guard and check_model(estimate, fitted).rejected
-            return replace(alarm, parts=parts, shares=[1.0], misfit=misfit)
-    held = completed(held, estimate.mixture) if promise.conformal else fitted
+            return replace(alarm, parts=parts, misfit=misfit)
+    held = _completed(held, estimate) if promise.conformal else fitted
     return _with_score(alarm, fitted, held, rare, promise, dependence)
 
 
@@ -106,44 +104,46 @@ def _with_score(
 ) -> Alarm:
     """Score rows by the small mixture where that will do, and otherwise by cells."""
     estimate = explained = alarm.estimate
-    plain = estimate.widened(np.diag(FLAT * rare)) if estimate.diagonal else estimate
+    wide = estimate.diagonal
+    plain = estimate.widened(np.diag(FLAT * rare)) if wide else estimate
     check = check_model(plain, fitted if promise.guard else None)
     unexamined = dependence is not None and not dependence.examined_all
-    by_cells = promise.guard and (check.rejected or rare.any() or estimate.diagonal or unexamined)
-    parts: list[Scored | Conformal] = []
+    by_cells = promise.guard and (check.rejected or rare.any() or wide or unexamined)
+    # Many cells would trace the very path that dependent rows happened to take.
+    components = None if promise.any_count and dependence is None else estimate.mixture
+    parts: list[Scored | Conformal]
+    if promise.conformal:
+        score = fit_cells(fitted, rare, components) if by_cells and not wide else None
+        parts = [conformalize(plain, held, score)]
+    elif not by_cells:
+        parts = [check.calibrated(promise.confidence)]
+    else:
+        # Among very many columns one wild value barely moves a distance, so each is watched too.
+        share = SINGLE_COLUMN_SHARE if wide else 0.0
+        parts = [_calibrated_cells(estimate, fitted, rare, components, promise, 1 - share)]
+        parts += [check.calibrated(promise.confidence, share)] if wide else []
     if by_cells:
-        # Many cells would trace the very path that dependent rows happened to take.
-        components = None if promise.any_count and dependence is None else estimate.mixture
-        parts.append(_by_cells(estimate, fitted, held, rare, components, promise))
         explained = _for_explaining(estimate, fitted)
-    # Among very many columns one wild value barely moves a distance, so each is watched too.
-    if not by_cells or estimate.diagonal:
-        parts.append(
-            conformalize(plain, held) if promise.conformal else check.calibrated(promise.confidence)
-        )
-    shares = [1.0] if len(parts) == 1 else [1 - SINGLE_COLUMN_SHARE, SINGLE_COLUMN_SHARE]
     if dependence is not None:
         parts = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
         explained = explained.widened(dependence.extra)
     kept = None if explained is estimate else explained
-    return replace(alarm, parts=parts, shares=shares, explained=kept, misfit=check.rejected)
+    return replace(alarm, parts=parts, explained=kept, misfit=check.rejected)
 
 
-def _by_cells(
+def _calibrated_cells(
     estimate: Estimate,
-    fitted: Rows,
-    held: Rows,
+    rows: Rows,
     rare: Array,
     components: Mixture | None,
     promise: Promise,
-) -> Scored | Conformal:
-    if promise.conformal:
-        score = fit_cells(fitted, rare, components)
-        return Conformal(score, rank_scores(*collect_scores(held, score)))
-    score, held_out = cross_fit_cells(fitted, rare, components)
+    share: float,
+) -> Scored:
+    """Return the possibility of the cells' score, which spends this `share` of the false alarms."""
+    score, held_out = cross_fit_cells(rows, rare, components)
     typical = float(weighted_quantile(*held_out, 0.5))
     grid = knots(typical + 1)
-    bound = log_tail_bound(grid, *held_out, promise.confidence)
+    bound = log_tail_bound(grid, *held_out, promise.confidence) - np.log(share)
     if estimate.may_lack_a_group:
         room = room_for_unseen_group(grid, typical**2, estimate.total, promise.confidence)
         bound = np.maximum(bound, room)
@@ -158,3 +158,15 @@ def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
     mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture).mixture
     counts = np.full(len(mixture.weights), estimate.total)
     return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))
+
+
+def _completed(rows: Rows, estimate: Estimate) -> Rows:
+    """Fill the holes by a draw, and count the rows for only what was observed of them.
+
+    With its holes, a training row would score too low to stand for a whole new one. One group is
+    drawn from a Student component, which follows a heavy tail.
+    """
+    if not rows.has_holes:
+        return rows
+    filled = completed(rows, estimate.mixture if len(estimate.counts) > 1 else None)
+    return replace(filled, weights=filled.counts * observed_share(rows))

@@ -118,7 +118,15 @@ def _measure_steps(white: Array, edges: Array) -> tuple[Array, Array]:
     jumps = np.diff((white - rest)[edges[:-1]], axis=0)
     axes = np.linalg.solve(rest.T @ rest / n + 1e-3 * np.eye(d), jumps.T)
     luck = 3 * d * (1 / sizes[:-1] + 1 / sizes[1:])
-    return np.sqrt(np.maximum(np.einsum("id,di->i", jumps, axes) - luck, 0)), axes
+    whole = np.sqrt(np.maximum(np.einsum("id,di->i", jumps, axes) - luck, 0))
+    # Only the part that is made close to the edge counts, or a ramp would pass for a staircase.
+    sums, inner, reach = np.cumsum(white, axis=0), edges[1:-1] - 1, sizes // 4
+    after = (sums[inner + reach[1:]] - sums[inner]) / reach[1:, None]
+    before = (sums[inner] - sums[inner - reach[:-1]]) / reach[:-1, None]
+    sudden = np.einsum("id,di->i", after - before, axes) / (
+        np.einsum("id,di->i", jumps, axes) + 1e-12
+    )
+    return whole * np.minimum(sudden, 1), axes
 
 
 def _less_run_means(X: Array, edges: Array) -> Array:

@@ -40,7 +40,9 @@ class Conformal:
         return np.where(log_possibility < lowest, nudged, log_possibility)
 
 
-def conformalize(estimate: Estimate, held_out: Rows) -> Conformal:
-    """Rank the scores of rows that had no part in the estimate."""
-    score = LargestDeviation.of(estimate.merged()) if estimate.diagonal else Depth(estimate.mixture)
+def conformalize(estimate: Estimate, held_out: Rows, score: Score | None = None) -> Conformal:
+    """Rank rows that had no part in the estimate, by its own score unless another is given."""
+    if score is None:
+        diagonal = estimate.diagonal
+        score = LargestDeviation.of(estimate.merged()) if diagonal else Depth(estimate.mixture)
     return Conformal(score, rank_scores(*collect_scores(held_out, score)))

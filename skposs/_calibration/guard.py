@@ -4,7 +4,6 @@ import numpy as np
 
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.misfit import MISFIT_LEVEL
-from skposs._calibration.ranks import log_share_seen, log_tail_bound
 from skposs._typing import Array
 
 # A heavy tail is hard to detect and cheap to allow for, so it fades in between these p-values.
@@ -19,25 +18,12 @@ UNSEEN_SHARE = 0.02
 UNSEEN_REACH = 12.0
 
 
-def guarded(
-    grid: Array,
-    model: Array,
-    held_out: tuple[Array, Array],
-    estimate: Estimate,
-    log_p_value: float,
-    confidence: float | None,
-) -> Array:
-    """Raise the `model`'s log-possibility on `grid` towards the bound that ranks alone give.
-
-    `held_out` holds increasing scores and their weights, and `log_p_value` tests the model.
-    """
-    ranked = log_tail_bound(grid, *held_out, confidence)
+def guarded(model: Array, ranked: Array, estimate: Estimate, log_p_value: float) -> Array:
+    """Raise the `model`'s log-possibilities towards those that ranks alone give, as evidence asks."""
     if log_p_value < np.log(MISFIT_LEVEL) or estimate.purity.min() < 1 - OVERLAP:
         return np.maximum(model, ranked)
     low, high = np.log(USUAL_RATES)
     ranked = np.where(ranked > high, ranked, np.minimum(ranked, low))
-    # However good the model looks, it may not deny rows that were seen.
-    model = np.maximum(model, log_share_seen(grid, *held_out))
     evidence = np.interp(-log_p_value, -np.log(TAIL_EVIDENCE), (0, 1))
     return model + evidence * np.maximum(ranked - model, 0)
 

@@ -12,6 +12,7 @@ from skposs._calibration.guard import guarded, room_for_unseen_group
 from skposs._calibration.misfit import MISFIT_LEVEL, log_misfit_p_value
 from skposs._calibration.overlap import equivalent_radii
 from skposs._calibration.predictive import mixture_predictive
+from skposs._calibration.ranks import log_share_seen, log_tail_bound
 from skposs._calibration.scale import scale_quantiles
 from skposs._calibration.scores import Depth, LargestDeviation, Score, collect_scores
 from skposs._calibration.tails import log_hotelling_tail
@@ -19,6 +20,7 @@ from skposs._calibration.tolerance import gaussian_tolerance, mixture_tolerance
 from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
+from skposs._data.weighted import weighted_quantile
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -64,16 +66,21 @@ class ModelCheck:
         """Whether the rows contradict the model."""
         return bool(self.log_p_value < np.log(MISFIT_LEVEL))
 
-    def calibrated(self, confidence: float | None) -> Scored:
-        """Return the possibility that keeps the promise; without a `confidence`, on average."""
-        estimate, grid, promised = self.estimate, knots(self.unit), falling(self.tails(confidence))
+    def calibrated(self, confidence: float | None, share: float = 1.0) -> Scored:
+        """Return the possibility that keeps the promise; without a `confidence`, on average.
+
+        It spends only this `share` of the false alarms.
+        """
+        estimate, grid = self.estimate, knots(self.unit)
+        promised = falling(self.tails(confidence) - np.log(share))
         if self.held_out is not None:
-            promised = guarded(
-                grid, promised, self.held_out, estimate, self.log_p_value, confidence
-            )
+            ranked = log_tail_bound(grid, *self.held_out, confidence) - np.log(share)
+            # However good the model looks, it may not deny rows that were seen.
+            promised = np.maximum(promised, log_share_seen(grid, *self.held_out) - np.log(share))
+            promised = guarded(promised, ranked, estimate, self.log_p_value)
             if estimate.may_lack_a_group:
-                d = estimate.mixture.n_features
-                room = room_for_unseen_group(grid, d, estimate.total, confidence)
+                typical = weighted_quantile(*self.held_out, 0.5) ** 2
+                room = room_for_unseen_group(grid, typical, estimate.total, confidence)
                 promised = np.maximum(promised, room)
         return Scored(self.score, Curve(self.unit, falling(promised)))
 

@@ -15,7 +15,7 @@ from skposs._typing import Array
 MOST_KNOTS = 2048
 # The excess of one made-up row, which keeps a tail fitted to a few tied scores from being a cliff.
 PRIOR_EXCESS = 0.5
-# No row's excess counts for more than this many typical ones, or one gross row would be the tail.
+# A row whose excess is this many typical ones is no part of the tail, or it would be all of it.
 LARGEST_EXCESS = 8.0
 # A power law's index: no lighter than a Gaussian's far tail, no heavier than a Cauchy's.
 TAIL_INDEX = (0.04, 2.0)
@@ -135,7 +135,7 @@ def fit_tail(scores: Array, weights: Array) -> tuple[float, float, float]:
     if not above.any():
         return threshold, 0.0, 0.0
     excess, weights = scores[above] - threshold, weights[above]
-    excess = np.minimum(excess, LARGEST_EXCESS * weighted_quantile(excess, weights, 0.5))
+    weights = weights * (excess <= LARGEST_EXCESS * weighted_quantile(excess, weights, 0.5))
     return threshold, float(weights.sum()), float(weights @ excess)
 
 

@@ -64,7 +64,7 @@ class Rarity:
         Rare values may spend half of any rate. The model keeps all that they do not spend, so
         a constant column costs it nothing and a flag that was raised once costs it one row.
         """
-        if not len(columns.redundant) and not self.rare.any():
+        if not len(columns.redundant) and not len(self.flags):
             return log_possibility
         breaches = columns.breaches(block.X)
         out = log_possibility + _log_law(breaches[self.laws]).min(axis=0, initial=0)
@@ -75,9 +75,10 @@ class Rarity:
         return np.minimum(out, self._log_rare(self._surprise(block.X, breaches, left_out=0)))
 
     def overwrite_cells(self, columns: Columns, block: Block, out: Array) -> None:
-        """Put in `out` (p, m) the log-possibility of each redundant cell and each rare flag."""
-        out[columns.redundant] = 0
-        out[self.flags[self.rare]] = self._log_rare(self._flag_surprises(block.X, left_out=0))
+        """Put in `out` (p, m) the log-possibility of the cells that this rule judges."""
+        out[columns.redundant] = out[self.flags[self.rare]] = 0
+        flags = self._log_rare(self._flag_surprises(block.X, left_out=0))
+        out[self.flags] = np.where(flags < 0, flags, out[self.flags])
         relations = self._log_relations(columns, block)
         out[columns.redundant] = np.minimum(out[columns.redundant], relations)
 
@@ -95,11 +96,11 @@ class Rarity:
         return (UNSEEN * unseen + self._flag_surprises(X, left_out).sum(axis=0)).round(6)
 
     def _flag_surprises(self, X: Array, left_out: int) -> Array:
-        """Return (rare flags, m), after taking `left_out` rows from each rare value's count."""
-        rare = self.rare
-        (usual, other), counts = self.values[:, rare, None], self.counts[:, rare, None]
-        seen, cells = counts[1] - left_out, X[:, self.flags[rare]].T
-        raised = np.where(seen > 0, np.log(counts.sum(axis=0) / np.maximum(seen, 1e-9)), UNSEEN)
+        """Return (f, m), after taking `left_out` rows from each rare value's count."""
+        (usual, other), cells = self.values[..., None], X[:, self.flags].T
+        seen = self.counts[1] - left_out
+        raised = np.where(seen > 0, np.log(self.counts.sum(axis=0) / seen.clip(1e-9)), UNSEEN)
+        raised = (raised * self.rare)[:, None]  # a common value is the model's to judge
         return differs(cells, usual) * np.where(differs(cells, other), UNSEEN, raised)
 
 
@@ -121,7 +122,7 @@ def fit_rarity(rows: Rows, confidence: float | None) -> Rarity:
     rarity = replace(Rarity.of_laws(columns), laws=laws, flags=flags, values=values, counts=counts)
 
     surprises, weights = np.empty(0), np.empty(0)
-    if rarity.rare.any():
+    if len(flags):
         surprises = gathered(rows.map(partial(_held_out_surprise, rarity, columns)))
         raised = np.flatnonzero(surprises)
         counted = np.ones(len(raised)) if rows.weights is None else rows.weights[raised]

@@ -12,7 +12,6 @@ def upgrade(state: dict[str, Any]) -> None:
     state["_alarm"] = {
         "__record__": "alarm",
         "parts": [state.pop("_calibrated")],
-        "shares": [1.0],
         "rarity": plain_rarity(state, state.pop("_log_breach")),
         "estimate": state.pop("_estimate"),
         "misfit": state["misfit_"],
