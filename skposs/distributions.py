@@ -21,6 +21,7 @@ from scipy.special import log_ndtr, ndtri
 from sklearn.utils import check_scalar
 
 from skposs._calibration.intervals import mean_intervals, variance_intervals
+from skposs._calibration.polyline import Polyline
 from skposs._calibration.trapezoid import trapezoid_corners
 from skposs._calibration.univariate import UnivariateMixture
 from skposs._saving.records import saved_as
@@ -40,6 +41,8 @@ __all__ = [
 
 # A cut that reaches this many spreads from the modes has no end.
 _UNBOUNDED = 1e30
+# A table is quickest for the values that are at least this possible.
+_USUAL = 0.01
 
 
 class Distribution(ABC):
@@ -249,13 +252,19 @@ class Tabulated(Distribution):
     def _span(self) -> float:
         return float(self.knots[-1] - self.knots[0]) or 1.0
 
+    @cached_property
+    def _polyline(self) -> Polyline:
+        usual = self.knots[self.log_possibilities >= self.log_possibilities.max() + np.log(_USUAL)]
+        return Polyline.over(self._turning_points, self.log_possibilities, usual[0], usual[-1])
+
     def _log_possibility(self, x: Array) -> Array:
-        out = np.interp(x, self._turning_points, self.log_possibilities)
+        out = self._polyline(x)
         for end, sign, decay in zip(self.knots[[0, -1]], (-1, 1), self.decays, strict=True):
             far = np.flatnonzero(x < end if sign < 0 else x > end)
-            with np.errstate(over="ignore"):
-                spans = np.minimum(sign * (x[far] - end) / self._span, np.finfo(float).max)
-            out[far] -= decay * np.log1p(spans)
+            if len(far):
+                with np.errstate(over="ignore"):
+                    spans = np.minimum(sign * (x[far] - end) / self._span, np.finfo(float).max)
+                out[far] -= decay * np.log1p(spans)
         return out
 
     def _cut_ends(self, alpha: float) -> list[float]:

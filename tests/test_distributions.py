@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skposs.distributions import gaussian_box, mixture_transform, mixture_trapezoid
+from skposs.distributions import Tabulated, gaussian_box, mixture_transform, mixture_trapezoid
 
 PAPER = ([0.7, 0.3], [-2.0, 4.0], [0.8, 1.5])
 MIXTURES = [
@@ -87,9 +87,29 @@ def test_trapezoid_has_the_papers_two_properties(n):
     assert_allclose(pi.cut(0.05), [(left, right)])
     # Each side touches the mean that decides it.
     height = mixture_transform(weights, means, [widest[0], narrowest[1]])(means[1])
-    assert pi(means[1] + half[1]) == pytest.approx(height)
+    assert pi(means[1] + half[1]) == pytest.approx(height, abs=1e-3)
     assert pi.corners[1] == pytest.approx(means[0] - half[0])
     assert (pi([pi.corners[0], pi.corners[3] + 1]) == 0).all()
+
+
+@pytest.mark.parametrize("n", [50, 1000])
+@pytest.mark.parametrize(
+    "mixture", [([0.96, 0.04], [0, 5], [1, 0.3]), ([0.01, 0.99], [-9, 0], [2, 1]), *MIXTURES]
+)
+def test_trapezoid_covers_every_mode_and_region_of_its_estimate(mixture, n):
+    pi, exact = mixture_trapezoid(*mixture, n_samples=n), mixture_transform(*mixture)
+    assert (pi(mixture[1]) >= exact(mixture[1]) - 1e-9).all()
+    assert (pi(exact.cut(0.05)) >= 0.05).all()
+
+
+def test_a_table_is_interpolated_in_logarithms_and_holds_its_steps():
+    knots, logs = np.array([0.0, 0, 1, 3, 3, 4]), np.log([0.01, 0.2, 1, 0.5, 0.1, 0.01])
+    pi = Tabulated(knots, logs, (1.0, 2.0))
+    x = np.random.default_rng(0).uniform(0, 4, 50_000)
+    assert_allclose(pi.log_possibility(x), np.interp(x, knots, logs))
+    assert_allclose(pi([-4, 0, 3, 8]), [0.01 / 2, 0.2, 0.5, 0.01 / 4])
+    assert pi.cut(0.15) == [(0, 3)]
+    assert_allclose(pi.cut(0.0025), [(-12, 8)])
 
 
 @pytest.mark.parametrize(

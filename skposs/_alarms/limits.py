@@ -70,8 +70,7 @@ class Terms:
 
 def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     """Return the distribution whose cuts are limits that follow the column's shape."""
-    # A sentinel is one value, however many rows hold it.
-    sound = ~wild_rows(values[None], np.ones(len(values)))
+    sound = ~wild_rows(values[None], counts)
     body, body_counts = values[sound], counts[sound]
     # Counts and rounded readings are off by the standard deviation of their rounding.
     rounded = len(body) > 1 and body_counts.max() >= 2

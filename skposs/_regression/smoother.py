@@ -58,7 +58,7 @@ class Smoother:
 def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[Smoother, float]:
     """Return the curve and its loss, which compares a fit of y with one of log y.
 
-    Rows with a gross value are left out. The penalty maximises the marginal likelihood, which
+    Rows with a wild value are left out. The penalty maximises the marginal likelihood, which
     treats a count and a repeat alike, as leaving one out would not.
     """
     X, y, counts = X[counts > 0].astype(float), y[counts > 0], counts[counts > 0]
