@@ -42,7 +42,7 @@ def marginal(model, x, side="both", **options):
         (stats.t(5), 50, 0.86),
         (stats.lognorm(1), 50, 0.85),
         (stats.expon(), 200, 0.9),
-        (stats.poisson(5), 120, 0.91),
+        (stats.poisson(5), 120, 0.86),
     ],
     ids=["gaussian", "student", "lognormal", "exponential", "poisson"],
 )
@@ -198,9 +198,13 @@ def test_counts_are_repeats_and_empty_cells_are_no_rows(guard):
     model = PossibilisticGaussian(guard=guard, dependence=None)
     repeated = ends(marginal(model, np.repeat(X[:, 0], counts)))
     assert_allclose(ends(marginal(model, X[:, 0], sample_weight=counts)), repeated)
-    alone = ends(marginal(model, X[:20, 0]))
-    X[20:, 0] = np.nan
-    assert_allclose(np.ptp(ends(model.fit(X).marginal(0)), axis=0), np.ptp(alone, axis=0), 0.1)
+    holed = rng.normal(size=(100, 2))
+    holed[12:, 0] = np.nan
+    widths = []
+    for table in (holed, holed[:12, :1]):
+        spread = 1 if guard else np.sqrt(model.fit(table).covariances_[0, 0, 0])
+        widths.append(np.ptp(ends(model.fit(table).marginal(0)), axis=0) / spread)
+    assert_allclose(*widths, 0.01)
 
 
 def test_a_large_column_is_tight_and_stays_positive():

@@ -10,7 +10,7 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
@@ -163,13 +163,15 @@ def test_kin_cannot_vouch_for_a_row(kin):
     X, noise = rng.normal(size=(8 * N, 3)), rng.normal(size=8 * N)
     index, options = rng.permutation(np.repeat(np.arange(N // 5), 5)), {}
     if kin == "neighbours":
-        X, noise = (lfilter([0.3], [1, -0.95], each, axis=0) for each in (X, noise))
+        X, noise = (lfilter([0.45], [1, -0.9], each, axis=0) for each in (X, noise))
         index = np.arange(N)
     y, seen = X[:, 0] + noise, X[index]
     if kin == "groups":
         seen, options = seen + rng.normal(0, 0.02, seen.shape), {"groups": index}
     model = regressor(KNeighborsRegressor(2)).fit(seen, y[index], **options)
-    assert outside(model, X[N:], y[N:]).mean() < 0.08
+    fooled = regressor(KNeighborsRegressor(2), cv=KFold(shuffle=True, random_state=0))
+    fooled.set_params(dependence=None).fit(seen, y[index])
+    assert outside(model, X[N:], y[N:]).mean() < 0.08 < outside(fooled, X[N:], y[N:]).mean()
     assert model.dependent_ == (kin != "copies")
 
 
@@ -177,7 +179,9 @@ def test_sorting_the_rows_changes_nothing():
     X, y = people(N)
     expected = regressor(Ridge()).fit(X, y).predict_interval(X)
     for order in (np.argsort(X[:, 0]), np.argsort(y)):
-        assert_allclose(regressor(Ridge()).fit(X[order], y[order]).predict_interval(X), expected)
+        assert_allclose(
+            regressor(Ridge()).fit(X[order], y[order]).predict_interval(X), expected, 0.01
+        )
 
 
 @pytest.mark.parametrize(

@@ -72,9 +72,7 @@ def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     """Return the distribution whose cuts are limits that follow the column's shape."""
     sound = ~wild_rows(values[None], counts)
     body, body_counts = values[sound], counts[sound]
-    # Counts and rounded readings are off by the standard deviation of their rounding.
-    rounded = len(body) > 1 and body_counts.max() >= 2
-    rounding = np.diff(body).min() / np.sqrt(12) if rounded else 0.0
+    rounding = _rounding(body, body_counts)
     lower = upper = None
     if terms.side != "lower":
         model = _model_limit(body, body_counts, terms) + rounding
@@ -120,6 +118,12 @@ def _spread_out(values: Array, counts: Array, factor: float) -> Array:
     if median > 0 and is_positive(values, counts):
         spread[values < median] = median * (values[values < median] / median) ** factor
     return spread
+
+
+def _rounding(values: Array, counts: Array) -> float:
+    """Return the standard deviation by which counts or rounded readings are off; 0 without ties."""
+    tied = len(values) > 1 and counts.max() >= 2
+    return float(np.diff(values).min() / np.sqrt(12)) if tied else 0.0
 
 
 def _model_limit(values: Array, counts: Array, terms: Terms) -> Array:
@@ -216,19 +220,27 @@ def _held_by_ranks(model: Array, values: Array, counts: Array, sound: Array, ter
     The interval between the i-th values from both ends misses as much as lies beyond the 2i-th
     from one end (Wilks, 1941), hence the division of ranks by the number of tails.
     """
-    n, tails = float(counts.sum()), terms.tails
-    # Dependent rows may have missed a part of the range, so their ranks set no ceiling.
-    if terms.widening == 1:
-        surer = ndtr(ndtri(terms.confidence or AVERAGE_CONFIDENCE) + CEILING_MARGIN)
-        ranks = _ranks_within(n, float(surer)) / tails
-        model = np.minimum(model, np.where(ranks < 1, np.inf, _at_ranks(ranks, values, counts)))
+    held = np.minimum(model, _ceiling(values, counts, terms))
+    return np.maximum.accumulate(np.maximum(held, _floor(values, counts, sound, terms)))
 
+
+def _ceiling(values: Array, counts: Array, terms: Terms) -> Array:
+    """Return the order statistics that no limit need pass; infinity where rows are too few."""
+    if terms.widening > 1:  # dependent rows may have missed a part of the range
+        return np.full(len(RATES), np.inf)
+    surer = ndtr(ndtri(terms.confidence or AVERAGE_CONFIDENCE) + CEILING_MARGIN)
+    ranks = _ranks_within(float(counts.sum()), float(surer)) / terms.tails
+    return np.where(ranks < 1, np.inf, _at_ranks(ranks, values, counts))
+
+
+def _floor(values: Array, counts: Array, sound: Array, terms: Terms) -> Array:
+    """Return the order statistics that a limit must reach."""
+    n, last_sound = float(counts.sum()), np.flatnonzero(sound)[-1]
     # A value stands for the middle of its rank, but no rate may deny the rows that were seen.
-    ranks = np.minimum(_ranks_within(n, terms.shared_confidence) / tails + 0.5, RATES * (n + 1))
-    floor = _at_ranks(ranks, np.minimum(values, values[sound][-1]), counts)
-    if not sound[-1]:
-        floor = np.maximum(floor, _wild_floor(ranks, values, counts, np.flatnonzero(sound)[-1]))
-    return np.maximum.accumulate(np.maximum(model, floor))
+    ranks = _ranks_within(n, terms.shared_confidence) / terms.tails + 0.5
+    ranks = np.minimum(ranks, RATES * (n + 1))
+    floor = _at_ranks(ranks, np.minimum(values, values[last_sound]), counts)
+    return floor if sound[-1] else np.maximum(floor, _wild_floor(ranks, values, counts, last_sound))
 
 
 def _wild_floor(ranks: Array, values: Array, counts: Array, last_sound: int) -> Array:

@@ -176,14 +176,19 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
 
             self._link = self._find_link(y[counts > 0], counts[counts > 0])
             used = (counts > 0) & ~np.isnan(held_out)
-            y, counts, units = self._link.forward(y[used]), counts[used], units[used]
-            centers = self._link.forward(held_out[used])
-            self._center_encoding = fit_encoding(centers[:, None], np.ones(len(y), bool))
-            features = self._with_centers(features[used], centers)
-            self._spread, spreads = fit_spread(features, y - centers, counts, units, rng)
-            self._errors = self._fit_errors(
-                y, (y - centers) / spreads, counts, None if groups is None else units, in_time
-            )
+            features, counts, units = features[used], counts[used], units[used]
+            y, centers = self._link.forward(y[used]), self._link.forward(held_out[used])
+            self._spread, errors = fit_spread(features, centers, y, counts, units, rng)
+            errors = _with_some_spread(errors, y)
+            # In a sorted table the errors may have a trend, which says nothing of dependence.
+            keys = _sorted_columns(np.column_stack([features, y]))
+            by_order = in_time or not keys.size or self._in_time(keys, errors, counts)
+            self._errors = PossibilisticGaussian(
+                confidence_level=self.confidence_level,
+                alpha=0.999,  # never used, so it must never be too small for these rows
+                method=self.method,
+                dependence=self.dependence if by_order else None,
+            ).fit(errors[:, None], sample_weight=counts, groups=None if groups is None else units)
             self.dependent_ = in_time or self._errors.dependent_
         return self
 
@@ -198,16 +203,20 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         units, in_time = check_groups(groups, len(y)), False
         if units is None:
             units = units_of_copies(table, counts)
-            examined = np.nan_to_num(np.column_stack([features[:, :EXAMINED_COLUMNS], y]), nan=0.5)
-            if self.dependence is not None and np.ptp(y[counts > 0]):
-                order = PossibilisticGaussian(guard=False).fit(examined, sample_weight=counts)
-                in_time = order.dependent_
+            in_time = self._in_time(features, y, counts)
             if in_time:
                 units = time_blocks(len(y), counts).astype(int)
         if not np.ptp(units[counts > 0]):
             what = "X and y amount to 1 sample" if groups is None else "groups names one group"
             raise ValueError(f"{what}, so nothing can be held out to measure the errors.")
         return units, in_time
+
+    def _in_time(self, features: Array, y: Array, counts: Array) -> bool:
+        """Tell whether neighbouring rows resemble each other, by more than sorting explains."""
+        if self.dependence is None or not np.ptp(y[counts > 0]):
+            return False
+        table = np.column_stack([np.nan_to_num(features[:, :EXAMINED_COLUMNS], nan=0.5), y])
+        return PossibilisticGaussian(guard=False).fit(table, sample_weight=counts).dependent_
 
     def _splits(
         self, X: Table, y: Array, counts: Array, groups: Any, units: Array, rng: np.random.Generator
@@ -229,26 +238,6 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         # Ranks alone cannot rule out a negative value.
         positive = self.method != "conformal" and is_positive(*distinct_values(y, counts))
         return Link.of(transformer, y, positive)
-
-    def _with_centers(self, features: Array, centers: Array) -> Array:
-        return np.hstack([features, self._center_encoding(centers[:, None], len(centers))])
-
-    def _fit_errors(
-        self, y: Array, errors: Array, counts: Array, groups: Array | None, in_time: bool
-    ) -> PossibilisticGaussian:
-        """Fit the distribution of the scaled errors."""
-        rounding = ROUNDING * (np.abs(y).max() or 1.0)
-        if np.abs(errors).max() <= rounding or not np.ptp(errors):  # an exact fit has no spread
-            errors = errors + np.random.default_rng(0).uniform(-rounding, rounding, len(y))
-        # Sorting by y gives the errors a trend that says nothing of dependence.
-        sorted_by_y = not in_time and np.ptp(np.sign(np.diff(y))) < 2
-        alarm = PossibilisticGaussian(
-            confidence_level=self.confidence_level,
-            alpha=np.nextafter(1, 0),
-            method=self.method,
-            dependence=None if sorted_by_y else self.dependence,
-        )
-        return alarm.fit(errors[:, None], sample_weight=counts, groups=groups)
 
     def predict(self, X: Table) -> Array:
         """Return the centre.
@@ -343,7 +332,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         check_is_fitted(self)
         errors, X = self._errors.marginal(0, side=side), self._checked(X, reset=False)
         centers = self._link.forward(np.ravel(self.estimator_.predict(X)).astype(float))
-        spreads = self._spread(self._with_centers(self._encoding(X, len(centers)), centers))
+        spreads = self._spread(self._encoding(X, len(centers)), centers)
         return Conditional(errors, self._link, centers, spreads, side)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -361,3 +350,17 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
 def _checked_target(y: Any, finite: bool | str = True) -> Array:
     y = check_array(gathered(y), ensure_2d=False, ensure_all_finite=finite, input_name="y")
     return column_or_1d(y, dtype=float, warn=True)
+
+
+def _sorted_columns(table: Array) -> Array:
+    """Return the columns that only rise, or only fall."""
+    steps = np.diff(table, axis=0)
+    return table[:, (steps >= 0).all(axis=0) != (steps <= 0).all(axis=0)]
+
+
+def _with_some_spread(errors: Array, y: Array) -> Array:
+    """Give the errors of an exact fit the spread of rounding, which new rows will have too."""
+    rounding = ROUNDING * (np.abs(y).max() or 1.0)
+    if np.ptp(errors) > rounding:
+        return errors
+    return errors + np.random.default_rng(0).uniform(-rounding, rounding, len(y))

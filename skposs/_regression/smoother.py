@@ -37,10 +37,10 @@ class Smoother:
 
     def predict(self, X: Array) -> Array:
         """Return the curve at these rows (n, p)."""
-        parts = [
-            self.terms(X[part]) @ self.coefficients for part in gen_batches(len(X), BATCH_ROWS)
-        ]
-        curve = self.intercept + np.concatenate(parts)
+        # Summed row by row: a matrix product would round equal rows differently.
+        batches = (self.terms(X[part]) for part in gen_batches(len(X), BATCH_ROWS))
+        sums = [np.multiply(terms, self.coefficients, order="C").sum(axis=1) for terms in batches]
+        curve = self.intercept + np.concatenate(sums)
         return np.exp(curve.clip(-700, 700)) if self.logarithmic else curve
 
     def terms(self, X: Array) -> Array:

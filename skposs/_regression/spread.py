@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.tree import ExtraTreeRegressor
 
 from skposs._data.wild import wild_rows
+from skposs._regression.encoding import Encoding, fit_encoding
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -18,7 +19,7 @@ FEWEST_IN_LEAF = 4
 LEAST_SPREAD = 0.03
 # The trees' spread is raised to one of these powers: 0 is a constant width.
 POWERS = np.linspace(0, 1.25, 6)
-# The log-likelihood by which a varying width must beat the constant one.
+# The standard errors, between units, by which a varying width must beat the constant one.
 EVIDENCE = 2.0
 
 
@@ -29,11 +30,12 @@ class Spread:
 
     trees: list[ExtraTreeRegressor]  # none for a constant width
     power: float
+    centers: Encoding  # the trees see the centre as one more column
 
-    def __call__(self, features: Array) -> Array:
+    def __call__(self, features: Array, centers: Array) -> Array:
         if not self.trees:
             return np.ones(len(features))
-        features = features.astype(np.float32)
+        features = _joined(features, self.centers, centers)
         total = np.zeros(len(features))
         for tree in self.trees:
             total += tree.predict(features)
@@ -41,17 +43,22 @@ class Spread:
 
 
 def fit_spread(
-    features: Array, errors: Array, counts: Array, units: Array, rng: np.random.Generator
+    features: Array, centers: Array, y: Array, counts: Array, units: Array, rng: np.random.Generator
 ) -> tuple[Spread, Array]:
-    """Return the spread, and each row's own (n,) from the trees that did not see its unit."""
-    constant = Spread([], 0.0), np.ones(len(errors))
+    """Return the spread, and each row's error (n,) over that of the trees which lack its unit.
+
+    `features` are the encoded columns, and `centers` the held-out predictions of `y`.
+    """
+    errors, encoding = y - centers, fit_encoding(centers[:, None], counts > 0)
+    constant = Spread([], 0.0, encoding), errors
     counts = np.where(wild_rows(errors[None], counts), 0, counts)
     mean_error, seen = np.average(np.abs(errors), weights=counts), np.unique(units[counts > 0])
     if not mean_error > 0 or len(seen) < 2:
         return constant
     sizes = np.where(counts > 0, np.abs(errors), 0) / mean_error
-    features, share = features.astype(np.float32), min(0.5, TREE_ROWS / len(errors))
-    rows = share * min(counts.sum(), len(errors) / share)
+    features, share = _joined(features, encoding, centers), min(0.5, TREE_ROWS / len(errors))
+    # Copies tell nothing new of where errors are large.
+    rows = share * len(np.unique(sizes.astype(np.float32)))
     leaf = min(max(FEWEST_IN_LEAF, np.sqrt(rows) / 2) / rows, 0.5)
 
     trees, totals, votes = [], np.zeros(len(errors)), np.zeros(len(errors))
@@ -67,9 +74,20 @@ def fit_spread(
             totals += ~learnt * tree.predict(features)
             votes += ~learnt
     held_out = totals / votes + LEAST_SPREAD
+    power = _best_power(sizes, held_out, counts, units)
+    return (Spread(trees, power, encoding), errors / held_out**power) if power else constant
 
-    # Laplace's log-likelihood of the errors, at its best common scale.
-    n, logs = counts.sum(), counts @ np.log(held_out)
-    fits = [-n * np.log(counts @ (sizes / held_out**power)) - power * logs for power in POWERS]
-    power = float(POWERS[np.argmax(fits + EVIDENCE * (POWERS == 0))])
-    return (Spread(trees, power), held_out**power) if power else constant
+
+def _joined(features: Array, encoding: Encoding, centers: Array) -> Array:
+    return np.hstack([features, encoding(centers[:, None], len(centers))], dtype=np.float32)
+
+
+def _best_power(sizes: Array, spreads: Array, counts: Array, units: Array) -> float:
+    """Choose by Laplace's likelihood, less the error of its gain over a constant width."""
+    scales = spreads ** POWERS[:, None]
+    scales *= np.average(sizes / scales, axis=1, weights=counts)[:, None]
+    losses = sizes / scales + np.log(scales)
+    gains = losses[0] - losses
+    deviations = counts * (gains - np.average(gains, axis=1, weights=counts)[:, None])
+    errors = [np.linalg.norm(np.bincount(units, each)) for each in deviations]
+    return float(POWERS[np.argmax(gains @ counts - EVIDENCE * np.array(errors))])
