@@ -63,7 +63,7 @@ class Block:
         self.affine, self.Z, self.blur = affine, affine[1:], blur
         self.holes = holes if holes is not None and holes.any() else None
         if self.holes is not None:
-            np.putmask(self.Z, self.holes, 0.0)
+            self.Z.put(np.flatnonzero(self.holes), 0.0)
             self.blur = None if blur is None else blur * ~self.holes
         self._lifted: Array | None = None
         self._single: Block | None = None

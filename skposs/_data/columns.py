@@ -98,7 +98,9 @@ class Columns:
         replaced = np.isnan(X)
         if len(self.redundant):  # a total follows its parts
             replaced[:, self.redundant] |= (self._terms @ np.isnan(self.standardize(X))).T
-        return np.where(replaced, self.user_points(Z.T), X)
+        out, cells = np.array(X, float, order="C"), np.flatnonzero(replaced)
+        out.put(cells, self.user_points(Z.T).take(cells))
+        return out
 
     @cached_property
     def _terms(self) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 from skposs._data.block import Block
 from skposs._data.rows import Rows, Sums
 from skposs._data.training import MERGED_ROWS, PROFILED_ROWS
-from skposs._mixture.conditional import pieces
+from skposs._mixture.conditional import Conditional
 from skposs._mixture.e_step import Moments, expect
 from skposs._mixture.em import Fit, continue_em, run_em
 from skposs._mixture.m_step import Structure
-from skposs._mixture.model import Mixture
+from skposs._mixture.model import Mixture, normalize
 from skposs._typing import Array
 
 # One component's EM has no rival optimum to find, so no estimator's settings bear on it.
@@ -88,27 +88,27 @@ def _count_pairs(block: Block) -> Sums:
 
 def _drawn_rows(mixture: Mixture, seed: int, block: Block) -> Array:
     """Return a block's rows (m, p) in the user's units, completed by a draw."""
-    Z = block.Z.copy()
-    if block.holes is not None:
-        # Seeded by where the holes are: each block draws afresh, and alike at every pass.
-        rng = np.random.default_rng([seed, crc32(np.packbits(block.holes).tobytes())])
-        for index, part in pieces(block, mixture.weights.size):
-            if part.holes is not None:
-                Z[:, index] = _draw(mixture, part, rng)
+    if block.holes is None:
+        return block.columns.filled(block.X, block.Z)
+    # Seeded by where the holes are: each block draws afresh, and alike at every pass.
+    rng = np.random.default_rng([seed, crc32(np.packbits(block.holes).tobytes())])
+    (Z,) = mixture.by_pieces(block, lambda rows: (rows.Z,), partial(_draw, mixture, rng))
     return block.columns.filled(block.X, Z)
 
 
-def _draw(mixture: Mixture, block: Block, rng: np.random.Generator) -> Array:
+def _draw(mixture: Mixture, rng: np.random.Generator, given: Conditional) -> tuple[Array]:
     """Return (d, m): choose each row's component by its posterior, then its holes from that."""
-    given = mixture.given(block)
+    block = given.block
     distances, log_joint = mixture.evaluate_given(given)
     if mixture.label_probs is not None and block.labels is not None:
         log_joint += mixture.log_label_prior(block.labels)
-    rows = np.arange(block.Z.shape[1])
-    chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=0)
-    normals = rng.standard_normal(block.Z.shape)
+    (d, m), shares = block.Z.shape, normalize(log_joint)[0]
+    chosen = (shares[:-1].cumsum(axis=0) < rng.random(m)).sum(axis=0)
+    normals = rng.standard_normal((d, m))
     if mixture.dof is not None:
-        dof = mixture.dof[chosen]
-        normals *= np.sqrt((dof + distances[chosen, rows]) / rng.chisquare(dof + block.n_observed))
-    offsets = given.offsets + given.deviations(normals)
-    return (mixture.means[chosen] + offsets[chosen, :, rows]).T
+        dof, own = mixture.dof[chosen], distances[chosen, np.arange(m)]
+        normals *= np.sqrt((dof + own) / rng.chisquare(dof + block.n_observed))
+    rows = given.deviations(normals)
+    rows += given.offsets
+    rows += mixture.means[:, :, None]
+    return (rows.take((chosen * d + np.arange(d)[:, None]) * m + np.arange(m)),)

@@ -105,7 +105,7 @@ class Mixture(Batched):
         if block.holes is None:
             distances = self.distances(block)
             return distances, self.log_joint(distances)
-        distances, log_joint = self._by_pieces(block, self.evaluate, self.evaluate_given)
+        distances, log_joint = self.by_pieces(block, self.evaluate, self.evaluate_given)
         return distances, log_joint
 
     def given(self, piece: Block) -> Conditional:
@@ -140,7 +140,7 @@ class Mixture(Batched):
 
         if block.holes is None:
             return as_they_are(block)[0]
-        return np.where(block.holes, self._by_pieces(block, as_they_are, averaged)[0], block.Z)
+        return np.where(block.holes, self.by_pieces(block, as_they_are, averaged)[0], block.Z)
 
     def given_others(self, block: Block) -> tuple[Array, Array]:
         """Regress each cell on the other observed cells of its row, in each component.
@@ -162,10 +162,10 @@ class Mixture(Batched):
 
         if block.holes is None:
             return regress(block.Z - self.means[..., None], diagonals(self.precisions)[..., None])
-        squares, sharpness = self._by_pieces(block, self.given_others, with_holes)
+        squares, sharpness = self.by_pieces(block, self.given_others, with_holes)
         return squares, sharpness
 
-    def _by_pieces(
+    def by_pieces(
         self,
         block: Block,
         complete: Callable[[Block], tuple[Array, ...]],
