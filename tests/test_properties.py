@@ -35,6 +35,19 @@ def test_any_table_gives_answers_in_range(estimator, answers, X, far):
             assert values.min() >= 0 and values.max() <= 1, name
 
 
+@settings(quick, max_examples=25)
+@given(X=tables, seed=seeds, share=st.floats(0.05, 0.6))
+def test_any_holes_give_answers_in_range(estimator, answers, X, seed, share):
+    empty = np.random.default_rng(seed).random(X.shape) < share
+    empty[np.unique(X, axis=0, return_index=True)[1][:3]] = False
+    X = np.where(empty, np.nan, X)
+    for name, values in answers(estimator.fit(X, np.arange(len(X)) % 2), X).items():
+        values = values[~empty] if name == "explain" else values
+        assert np.isfinite(values).all(), name
+        if name.endswith(("proba", "possibility", "explain")):
+            assert values.min() >= 0 and values.max() <= 1, name
+
+
 @detectors
 @quick
 @given(seed=seeds, alphas=st.lists(st.floats(1e-4, 0.9), min_size=2, max_size=2).map(sorted))

@@ -51,17 +51,19 @@ class Conditional:
 
     def __init__(self, means: Array, whiteners: Array, precisions: Array, block: Block):
         assert block.holes is not None
-        self.whiteners, self.precisions, self.block = whiteners, precisions, block
-        self.log_volumes = np.empty((len(means), block.Z.shape[1]))
+        dtype = block.Z.dtype  # the rows' precision is that of the work on them
+        self.whiteners, self.precisions = whiteners.astype(dtype, copy=False), precisions
+        self.block = block
+        self.log_volumes = np.empty((len(means), block.Z.shape[1]), dtype)
         flat = precisions.reshape(len(means), -1)
         self._covariances = []  # (c, h, h, patterns) for each number of holes h
         for group in block.patterns:
             covariances, log_volumes = _inverted(flat.take(group.pairs, axis=1))
-            self._covariances.append(covariances)
+            self._covariances.append(covariances.astype(dtype, copy=False))
             self.log_volumes[:, group.rows] = log_volumes.repeat(group.sizes, axis=-1)
-        self.offsets = block.Z - means[:, :, None]
+        self.offsets = block.Z - means[:, :, None].astype(dtype)
         self.offsets *= ~block.holes
-        self._solve_into(self.offsets, -precisions @ self.offsets)
+        self._solve_into(self.offsets, np.negative(precisions, dtype=dtype) @ self.offsets)
 
     def distances(self) -> Array:
         """Return (c, m): the observed cells' squared distances, the least of any completion."""

@@ -142,12 +142,14 @@ def _sweep_incomplete(mixture: Mixture, block: Block) -> Sums:
     if mixture.dof is not None:
         dof, n_observed = mixture.dof[..., None], block.n_observed
         digammas = digamma((dof + np.arange(d + 1)) / 2)
-        tails = np.log1p(distances / dof) + (digammas[..., -1:] - digammas).take(n_observed, -1)
-        counts, log_tails = shares.sum(axis=-1), np.einsum("...m,...m->...", shares, tails)
+        tails = np.log1p(distances / dof.astype(distances.dtype))
+        tails += (digammas[..., -1:] - digammas).take(n_observed, -1)
+        counts = shares.sum(axis=-1, dtype=float)
+        log_tails = np.einsum("...m,...m->...", shares, tails).astype(float)
         weights = shares * _student_weights(mixture.dof, distances, n_observed)
     sums = mixture.kernel.from_centered(given.accumulate(weights.reshape(-1, m)))
     shares = shares.reshape(-1, m)
-    hidden, empty = given.hidden_scatters(shares), shares @ np.asarray(block.holes, float).T
+    hidden, empty = given.hidden_scatters(shares), shares @ np.asarray(block.holes, shares.dtype).T
     return _Totals(log_likelihood, sums, label_counts, counts, log_tails, hidden, empty)
 
 

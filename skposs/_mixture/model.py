@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from skposs._data.block import Block
 from skposs._mixture.conditional import Conditional, pieces
-from skposs._mixture.kernels import Kernel, choose_kernel
+from skposs._mixture.kernels import Kernel, SingleKernel, choose_kernel
 from skposs._mixture.linalg import diagonals, log_determinant, transposed, whitening
 from skposs._saving.records import saved_as
 from skposs._typing import Array
@@ -110,9 +110,9 @@ class Mixture(Batched):
 
     def given(self, piece: Block) -> Conditional:
         """Return the components conditioned on rows with holes, as `pieces` yields them."""
-        d = self.n_features
+        d, single = self.n_features, isinstance(self.kernel, SingleKernel)
         matrices = self.whiteners.reshape(-1, d, d), self.precisions.reshape(-1, d, d)
-        return Conditional(self.means.reshape(-1, d), *matrices, piece)
+        return Conditional(self.means.reshape(-1, d), *matrices, piece.single if single else piece)
 
     def evaluate_given(self, given: Conditional) -> tuple[Array, Array]:
         """Return what `evaluate` does, for the rows of `given`."""
@@ -192,7 +192,7 @@ class Mixture(Batched):
         out = distances * (1 / dof)
         out += 1
         np.log(out, out=out)
-        out *= (dof + n_features) * -0.5
+        out *= np.add(dof, n_features, dtype=out.dtype) * -0.5
         return out
 
     def log_label_prior(self, labels: Array) -> Array:

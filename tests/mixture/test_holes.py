@@ -95,6 +95,19 @@ def test_one_pass_matches_the_formulas(monkeypatch, d, piece, dof):
     assert_allclose(moments.covariances, scatters / weights.sum(0)[:, None, None], atol=1e-8)
 
 
+def test_single_precision_keeps_four_digits():
+    rng = np.random.default_rng(0)
+    mixture = some_mixture(rng, (3,), 6, 8.0)
+    rows, rough = (
+        plain_rows(with_holes(rng, drawn(rng, mixture, 5000)[0])),
+        replace(mixture, rough=True),
+    )
+    assert rough.distances(rows.block).dtype == np.float32
+    (found, _), (expected, _) = expect(rows, rough), expect(rows, mixture)
+    assert_allclose(found.covariances, expected.covariances, atol=1e-4)
+    assert_allclose(found.dof, expected.dof, rtol=1e-3)
+
+
 def test_a_batch_is_its_members():
     rng = np.random.default_rng(0)
     batch, weights = some_mixture(rng, (2, 3), 4, 8.0), rng.random((2, 50))
