@@ -1,6 +1,7 @@
 """The EM loop. Models differ only in their structure, which is the M-step."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Fit(Batched):
         q, d = self.mixture.n_clusters, self.mixture.n_features
         return self.structure.n_parameters(q, d, self.moments.counts[..., q:])
 
-    @property
+    @cached_property
     def bic(self) -> Array:
         """(...): the Bayesian information criterion in working coordinates; lower is better."""
         return bic(self.log_likelihood, self.n_parameters, self.n_rows)

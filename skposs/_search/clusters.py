@@ -62,12 +62,17 @@ class Clusterings:
             first = continue_em(self.rows, earlier, max_iter=1, tol=0)
             most = min(most, first.mixture.n_clusters + 1)
 
+        costs: list[float] = []
+
         def enlarged(fit: Fit) -> Fit | None:
             q = fit.mixture.n_clusters + 1
             if q > most:
                 return None
             moves = chain(splits(self.rows, self._untied, fit), self._newcomers(fit, [fit.moments]))
-            if q <= MOST_DIRECTIONS + 1 or earlier:  # the views may show what no single cut does
+            # The views may show what no single cut does, but seldom once growth has stalled.
+            stalled = q > 3 and self.contest.cost(fit) > min(costs, default=np.inf)
+            costs.append(self.contest.cost(fit))
+            if earlier or (q <= MOST_DIRECTIONS + 1 and not stalled):
                 return self._improved(self._explore(q, self.family.base, moves))
             return self.contest.winner(moves, fit.structure, [fit.structure])
 
@@ -128,7 +133,7 @@ class Clusterings:
     def _with_fewer_columns(self, best: Fit) -> Fit | None:
         """Search again in the columns that show any sign of structure."""
         q = best.mixture.n_clusters
-        if self.family.n_directions is None:
+        if self.family.n_directions is None or self.family.principal:  # those are screened already
             return None
         views = self._views_of(None, np.ones(len(self.rows), bool))
         # A small cluster is not among the inliers, so ask the clusters found so far as well.

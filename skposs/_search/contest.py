@@ -55,7 +55,7 @@ class Contest:
     def winner(self, starts: Iterable[Moments], base: Structure, scouts: list[Structure]) -> Fit:
         """Race the starts under each of `scouts`, then all variations of `base` from there."""
         seeds = [
-            self.race(own, replace(scout, uncorrelated=False)).moments
+            self.race(own, replace(scout, uncorrelated=False), max_iter=0).moments
             for scout, own in zip(scouts, tee(starts, len(scouts)), strict=True)
         ]
         finalists = self._finalists(seeds, self._members(seeds[0], base))

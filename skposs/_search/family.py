@@ -20,6 +20,7 @@ class Family:
     covariance_type: str
     noise: bool
     scarce: bool = False  # too few rows for BIC ever to afford a full covariance for each cluster
+    principal: bool = False  # the columns are principal components, whose scales say something
 
     @property
     def base(self) -> Structure:

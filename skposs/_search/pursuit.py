@@ -6,9 +6,11 @@ from skposs._typing import Array
 
 # Projections are clipped here, so that an outlier that slipped in cannot steer a direction.
 CLIP = 3.0
-# Random starts for each (columns)**3 / rows, since more rows leave fewer false optima; the fewest
-# starts; and the most multiplications in a step.
-STARTS_PER_DIFFICULTY, FEWEST_STARTS, MOST_WORK = 30, 32, 5_000_000
+# Random starts for each (columns)**3 / rows, since more rows leave fewer false optima, and the
+# fewest starts. Past this many columns, no affordable number of starts finds anything.
+STARTS_PER_DIFFICULTY, FEWEST_STARTS, MOST_COLUMNS = 6, 32, 64
+# With fewer rows than this for each column, more starts only find more accidents.
+ENOUGH_ROWS = 15
 # Each step keeps this multiple of the direction: long steps first, then short ones to settle.
 FLAT_INERTIAS = [3.3] * 20 + [5.0] * 5
 SKEWED_INERTIA, SHARP_INERTIA, SHARP_STEPS = 0.3, -0.5, 15
@@ -24,18 +26,18 @@ def pursue(white: Array, most: int, rng: np.random.Generator) -> list[Array]:
     Clusters of like size make a projection flat; clusters of unlike size make it skewed. Each
     search is a damped fixed-point iteration, w <- inertia * w + mean(g(w'z) z), as in FastICA
     (Hyvärinen, 1999). With g = -z**3 it lowers the kurtosis and with z**2 it raises the skewness.
-    Flat directions are then sharpened by regressing on a rounding of their projection.
+    The flattest are then sharpened by regressing on a rounding of their projection.
     """
     d, n = white.shape
     white = white.astype(np.float32)
     mean_with = np.ascontiguousarray(white.T) / n
-    n_starts = max(min(STARTS_PER_DIFFICULTY * d**3 // n, MOST_WORK // (n * d)), FEWEST_STARTS)
+    n_starts = max(STARTS_PER_DIFFICULTY * d**3 // max(n, ENOUGH_ROWS * d), FEWEST_STARTS)
     flat = _unit(rng.standard_normal((n_starts, d)).astype(np.float32))
     skewed = flat[:FEWEST_STARTS]
     for inertia in FLAT_INERTIAS:
         flat = _unit(inertia * flat - _clipped_power(flat @ white, 3) @ mean_with)
         skewed = _unit(SKEWED_INERTIA * skewed + _clipped_power(skewed @ white, 2) @ mean_with)
-    sharp = flat
+    sharp = flat = _least_kurtosis(flat, white, max(n_starts // 4, FEWEST_STARTS))
     for _ in range(SHARP_STEPS):
         steep = (STEEPNESS * sharp) @ white
         rounded = np.tanh(steep - STEP) + np.tanh(steep + STEP)
@@ -51,6 +53,11 @@ def _clipped_power(projections: Array, power: int) -> Array:
 
 def _unit(directions: Array) -> Array:
     return directions / np.sqrt(np.square(directions).sum(axis=1, keepdims=True) + 1e-30)
+
+
+def _least_kurtosis(directions: Array, white: Array, most: int) -> Array:
+    squares = _clipped_power(directions @ white, 2)
+    return directions[np.argsort(np.square(squares).sum(axis=1), kind="stable")[:most]]
 
 
 def _least_entropy(directions: Array, white: Array, most: int) -> Array:

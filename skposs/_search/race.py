@@ -1,4 +1,4 @@
-"""The one race of starts: EM on all of them at once, with the slower half dropped at each turn."""
+"""The one race of starts: EM on all of them at once, with the slower ones dropped at each lap."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -13,6 +13,8 @@ from skposs._typing import Array
 
 # Iterations between two cuts. With fewer, starts that only begin well win.
 LAP = 3
+# One start in this many survives a cut.
+SURVIVAL = 3
 # Values in the covariances and responsibilities of one batch. More starts run in several heats.
 BATCH_VALUES = 2**20
 
@@ -64,9 +66,9 @@ def _heat(
         order = np.argsort(costs, kind="stable")
         # Starts that have met would only keep others out of the next lap.
         apart = np.diff(costs[order], prepend=-np.inf) > tol * rows.total
-        kept = order[apart][: (len(order) + 1) // 2]
+        kept = order[apart][: -(-len(order) // SURVIVAL)]
         if len(kept) == 1 or fits.converged[kept].all():
-            return fits[kept[:1]][0]  # a copy, which lets the batch go
+            return fits[kept[0]]
         fits = continue_em(rows, fits[kept], max_iter=lap, tol=tol)
 
 

@@ -1,6 +1,6 @@
 """Wide tables: search in the rows' leading principal components, and lift only the winner.
 
-With few rows for each column, a covariance is singular and costs far more than the rows it holds.
+With many columns, or few rows for each, every covariance is dear and most of it is noise.
 """
 
 from collections.abc import Callable
@@ -11,25 +11,27 @@ import numpy as np
 
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
-from skposs._mixture.e_step import moments_of
+from skposs._mixture.e_step import Moments, moments_of
 from skposs._mixture.em import Fit, run_em
+from skposs._mixture.m_step import Structure
 from skposs._search.bulk import find_bulk
-from skposs._search.family import Family
+from skposs._search.family import MOST_FREE_DIRECTIONS, Family
+from skposs._search.pursuit import MOST_COLUMNS
 from skposs._search.screening import promising_columns
 from skposs._search.views import principal_axes, resampled, undo_ties
 from skposs._typing import Array
 
 T = TypeVar("T")
 
-# The search keeps one principal component for this many rows.
-ROWS_PER_COMPONENT = 5
-# The share of a lifted covariance that goes to its diagonal; a singular one would always win.
+# The search keeps at most this many principal components, and one for this many rows.
+MOST_COMPONENTS, ROWS_PER_COMPONENT = 20, 5
+# With too few rows, this share of a covariance goes to its diagonal; a singular one always wins.
 SHRINKAGE = 0.5
 
 
 def is_wide(rows: Rows) -> bool:
-    """Tell whether the rows are too few for a covariance of each of two clusters."""
-    return len(rows) < 2 * rows.n_features
+    """Tell whether the columns are too many for projection pursuit."""
+    return _is_scarce(rows) or rows.n_features > MOST_COLUMNS
 
 
 def search_in_span(
@@ -44,39 +46,57 @@ def search_in_span(
     Groups in a few columns of many are lost in the principal components of all, so the columns
     that show structure get a search of their own.
     """
-    family, Z = replace(family, scarce=True), undo_ties(rows.block, rng)
+    family = replace(family, scarce=_is_scarce(rows), principal=True)
+    Z = undo_ties(rows.block, rng)
     bulk, distances = find_bulk(Z, rows.counts)
     # A far row counts as one on the bulk's edge: it may be one of a small group.
-    weights = rows.counts * np.minimum(distances[bulk].max() / (distances + 1e-100), 1)
+    damping = np.minimum(distances[bulk].max() / (distances + 1e-100), 1)
     masks: list[Array | None] = [None]
     if family.n_directions is not None:
         promising = promising_columns(resampled(Z, rows.counts * bulk, len(rows), rng))
-        if (family.fixed_size or 1) <= promising.sum() < len(Z):
+        if (family.fixed_size or 1) <= promising.sum() <= len(Z) / 2:
             masks.append(promising)
 
     def found_in(relevant: Array | None) -> tuple[Fit, T]:
-        size = max(len(rows) // ROWS_PER_COMPONENT, n_clusters - 1, family.fixed_size or 1)
-        scores = principal_axes(Z if relevant is None else Z[relevant], weights)[0][:size]
-        unchanged = Columns.all_kept(np.zeros(len(scores)), np.ones(len(scores)))
-        span = Rows(scores.T, unchanged, rows.weights)
+        fewest = max(n_clusters - 1, family.fixed_size or 1)
+        span = _span(
+            Z if relevant is None else Z[relevant], rows, rows.counts * damping, fewest, rng
+        )
         fit, result = search(span, family)
-        return _lifted(rows, fit.mixture.posterior(span.block)[0], fit, family, relevant), result
+        members = fit.mixture.posterior(span.block)[0]
+        trust = np.ones(members.shape)
+        if family.noise:  # rows may be far out in directions that the span lacks
+            members[-1], trust[:-1] = np.maximum(members[-1], 1 - damping), damping
+        start = moments_of(rows.block, members, trust)
+        return _lifted(rows, start, replace(fit.structure, relevant=relevant), family), result
 
     return min(map(found_in, masks), key=lambda pair: round(float(pair[0].bic), 6))
 
 
-def _lifted(rows: Rows, members: Array, fit: Fit, family: Family, relevant: Array | None) -> Fit:
-    """Return the best structure in all columns for the memberships (k, n) that `fit` gives."""
-    start = replace(moments_of(rows.block, members), dof=fit.moments.dof)
-    base = replace(fit.structure, relevant=relevant, uncorrelated=False, shrinkage=SHRINKAGE)
-    size = fit.structure.n_directions if family.n_directions == "auto" else family.fixed_size
-    structures = (
-        replace(
-            base,
-            covariance_type=kind,
-            n_directions=size if kind == base.covariance_type else family.fixed_size,
-        )
+def _is_scarce(rows: Rows) -> bool:
+    return len(rows) < 2 * rows.n_features
+
+
+def _span(Z: Array, rows: Rows, weights: Array, fewest: int, rng: np.random.Generator) -> Rows:
+    """Return the rows Z (d, n) in their first principal components, and later ones with structure."""
+    most = max(min(MOST_COMPONENTS, len(rows) // ROWS_PER_COMPONENT), fewest)
+    scores = principal_axes(Z, weights)[0][:most]
+    kept = promising_columns(resampled(scores, weights, len(rows), rng))
+    kept[: max(MOST_FREE_DIRECTIONS, fewest)] = True
+    scores = scores[kept]
+    unchanged = Columns.all_kept(np.zeros(len(scores)), np.ones(len(scores)))
+    return Rows(scores.T, unchanged, rows.weights, complete=True)
+
+
+def _lifted(rows: Rows, start: Moments, found: Structure, family: Family) -> Fit:
+    """Return the best fit in all columns, one iteration from `start`, for each covariance type."""
+    base = replace(found, uncorrelated=False, shrinkage=SHRINKAGE * family.scarce)
+    q = len(start.counts) - found.n_noise
+    structures = [
+        replace(base, covariance_type=kind, n_directions=family.fixed_size)
         for kind in family.types()
-    )
+    ]
+    if family.n_directions == "auto" and found.n_directions and q > 1:
+        structures.append(base)
     fits = (run_em(rows, start, structure, max_iter=1, tol=0) for structure in structures)
     return min(fits, key=lambda fit: round(float(fit.bic), 6))

@@ -29,7 +29,7 @@ class Views:
     def __init__(self, Z: Array, weights: Array, family: Family, rng: np.random.Generator):
         self.Z, self.weights, self.rng = Z, weights, rng
         self.masks = _nested_inliers(Z, weights) if family.noise else [weights > 0]
-        self.axes = [principal_axes(Z, weights * mask, not family.scarce) for mask in self.masks]
+        self.axes = [principal_axes(Z, weights * mask, not family.principal) for mask in self.masks]
         self.pursued: list[Array] = []
         bulk = weights * self.masks[0]
         if 1 < len(Z) < np.count_nonzero(bulk) / 2:
