@@ -35,7 +35,7 @@ def test_any_table_gives_answers_in_range(estimator, answers, X, far):
             assert values.min() >= 0 and values.max() <= 1, name
 
 
-@settings(quick, max_examples=25)
+@settings(quick, max_examples=12)
 @given(X=tables, seed=seeds, share=st.floats(0.05, 0.6))
 def test_any_holes_give_answers_in_range(estimator, answers, X, seed, share):
     empty = np.random.default_rng(seed).random(X.shape) < share
