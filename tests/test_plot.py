@@ -291,6 +291,8 @@ def test_limits_that_follow_other_columns_are_bars(ax, groups):
     model = skposs.PossibilisticRegressor(Ridge(), random_state=0).fit(X, y)
     bars = np.array(drawn(plot.band(model, X, ax=ax), "90% limits").get_segments())
     assert_allclose(bars[:, :, 1], model.predict_interval(X[X[:, 0].argsort()]))
+    ax.clear()
+    assert len(drawn(plot.band(model, X[:3], ax=ax), "90% limits").get_segments()) == 3
     with pytest.raises(TypeError, match=r"plot\.band"):
         plot.contours(model, X)
 
@@ -301,3 +303,11 @@ def test_selection_tells_components_from_the_clusters_that_they_form(ax, groups)
     assert model.n_clusters_ == 1 < model.n_components_[0]
     assert plot.selection(model, ax=ax).get_xlabel() == "components"
     assert legend(ax)[-1].startswith(f"chosen: 1 cluster, {model.n_components_[0]} components")
+
+
+def test_band_leaves_out_masked_cells(ax, groups):
+    X, y = np.hsplit(groups(d=2)[0], 2)
+    X[:10] = -999
+    X = np.ma.masked_equal(X, -999)
+    plot.band(skposs.PossibilisticRegressor(random_state=0).fit(X, y[:, 0]), X, y, ax=ax)
+    assert_array_equal(ax.lines[0].get_xdata(), np.sort(X.compressed()))

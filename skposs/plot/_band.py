@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length
 
-from skposs._data.frames import column_names, column_position
-from skposs._data.labels import is_unlabeled
+from skposs._data.frames import as_numbers, column_names, column_position, unwrapped
 from skposs._pipeline import predict_interval, unwrap
 from skposs._typing import Array, Table
 from skposs.plot._style import (
@@ -74,12 +73,12 @@ def band(
     alpha = unwrap(model)[0].alpha if alpha is None else alpha
     if label is None:
         label = f"{100 * (1 - alpha):g}% " + ("limits" if side == "both" else f"{side} limit")
-    cells = np.asarray(X, dtype=object)
+    cells = _cells(X)
     names = column_names(X) or range(cells.shape[1])
     position = 0 if feature is None else column_position(names, feature)
     x = _numbers(cells[:, position], column_title(names, position))
     title = str(getattr(y, "name", None) or "y")
-    y = np.full(len(x), np.nan) if y is None else _numbers(column_or_1d(y), "y")
+    y = np.full(len(x), np.nan) if y is None else _numbers(y, "y")
     check_consistent_length(x, y)
     shown = np.flatnonzero(~np.isnan(x))
     shown = shown[np.argsort(x[shown])]
@@ -88,8 +87,9 @@ def band(
     frame = padded(np.r_[limits[shown].ravel(), center[shown], y[shown]], 0.1)
     low, high = limits.clip(*frame).T
     kinds = _kinds(cells, names, position)
-    if len(set(kinds[shown])) <= len(COLORS):
-        for kind in np.unique(kinds[shown]):
+    distinct = np.unique(kinds[shown])
+    if len(distinct) <= len(COLORS) and all(np.ptp(x[shown][kinds[shown] == k]) for k in distinct):
+        for kind in distinct:
             own, color = shown[kinds[shown] == kind], next_style(ax)[0]
             name = f"{label}, {kind}" if kind else label
             ax.fill_between(
@@ -112,9 +112,16 @@ def band(
     return finish(ax, column_title(names, position), title)
 
 
-def _numbers(cells: Array, title: str) -> Array:
+def _cells(X: Table) -> Array:
     try:
-        return np.where(is_unlabeled(cells, np.nan), np.nan, cells).astype(float)
+        return as_numbers(X)
+    except ValueError:  # the model's own steps may take text
+        return np.asarray(unwrapped(X), dtype=object)
+
+
+def _numbers(values: Any, title: str) -> Array:
+    try:
+        return as_numbers(np.asanyarray(values).reshape(-1, 1))[:, 0].astype(float)
     except (TypeError, ValueError):
         raise ValueError(f"band needs numbers in {title}.") from None
 

@@ -89,7 +89,7 @@ def possibility(
 
 
 def _one_column(values: Table) -> Array:
-    column = as_numbers(values if np.ndim(values) == 2 else np.asarray(values).reshape(-1, 1))
+    column = as_numbers(values if np.ndim(values) == 2 else np.asanyarray(values).reshape(-1, 1))
     if column.shape[1] != 1:
         raise ValueError(f"A distribution has one variable, but X has {column.shape[1]} columns.")
     return column[:, 0]
