@@ -38,8 +38,8 @@ class Rows:
     n_jobs: int | None = None
     on_pass: Callable[[], object] | None = None  # advances the progress bar
     units: Array | None = None  # (n,) codes; rows of one unit are held out together
-    complete: bool = False  # X is known to have no empty cell
-    fill: Callable[[Block], Array] | None = None  # completes a block's X whenever it is read
+    complete: bool = False  # the blocks are known to have no empty cell
+    fill: Callable[[Block], Array] | None = None  # rewrites a block's X whenever it is read
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -62,7 +62,7 @@ class Rows:
     @cached_property
     def has_holes(self) -> bool:
         """Whether a block may have an empty cell."""
-        return not self.complete and self.fill is None and has_empty_cells(self.X)
+        return not self.complete and (self.fill is not None or has_empty_cells(self.X))
 
     @cached_property
     def block(self) -> Block:

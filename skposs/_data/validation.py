@@ -88,7 +88,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         raise ValueError("Every sample_weight is zero, so no row is left.")
     whole, relative = weights.round(), weights / weights.max()
     if (np.abs(weights - whole) > 1e-12 * whole).any():  # 0.1 * 30 is 3
-        return relative * (relative.sum() / (relative @ relative))
+        effective = relative.sum() ** 2 / (relative @ relative)
+        # Boosting may put most of the weight on one row, and a spread needs two.
+        return relative * (max(effective, 2) / relative.sum())
     most = MAX_COUNT / relative.sum()
     return whole if whole.max() <= most else relative * most
 

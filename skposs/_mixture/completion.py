@@ -1,5 +1,6 @@
 """Tables with holes: their one component, their completion, and the evidence that they hold."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from zlib import crc32
@@ -43,8 +44,10 @@ def completed(rows: Rows, mixture: Mixture | None = None, seed: int = 0) -> Rows
     if not rows.has_holes:
         return rows
     if mixture is None:
-        mixture = _fit_sample(rows, Structure(student=True)).mixture
-    rows = replace(rows, fill=partial(_drawn_rows, mixture, seed))
+        # With fewer rows than columns, unshrunken correlations would fit any hole exactly.
+        shrinkage = max(1 - len(rows) / rows.n_features, 0) / 2
+        mixture = _fit_sample(rows, Structure(student=True, shrinkage=shrinkage)).mixture
+    rows = replace(rows, fill=partial(_drawn_rows, mixture, seed, rows.fill), complete=True)
     return rows.take(np.arange(len(rows))) if len(rows) <= MERGED_ROWS else rows
 
 
@@ -86,8 +89,12 @@ def _count_pairs(block: Block) -> Sums:
     return ((seen if block.weights is None else seen * block.weights) @ seen.T,)
 
 
-def _drawn_rows(mixture: Mixture, seed: int, block: Block) -> Array:
+def _drawn_rows(
+    mixture: Mixture, seed: int, earlier: Callable[[Block], Array] | None, block: Block
+) -> Array:
     """Return a block's rows (m, p) in the user's units, completed by a draw."""
+    if earlier is not None:
+        block = Block(earlier(block), block.columns, None, block.labels)
     if block.holes is None:
         return block.columns.filled(block.X, block.Z)
     # Seeded by where the holes are: each block draws afresh, and alike at every pass.

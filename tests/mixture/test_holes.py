@@ -163,6 +163,14 @@ def test_completed_rows_have_the_law_of_complete_ones(n, dof):
     assert kstest(filled.map(mixture.log_density), fresh.map(mixture.log_density)).pvalue > 0.01
 
 
+def test_cells_emptied_on_reading_are_completed_too():
+    X = np.random.default_rng(0).standard_normal((21_000, 2))
+    X[::7, 0] = -999
+    rows = replace(plain_rows(X), fill=lambda block: np.where(block.X < -99, np.nan, block.X))
+    assert rows.has_holes
+    assert_allclose(one_component(completed(rows)).covariances[0], np.eye(2), atol=0.05)
+
+
 def test_dask_rows_give_the_same_moments_and_are_completed_lazily():
     rng = np.random.default_rng(4)
     X = with_holes(rng, drawn(rng, some_mixture(rng, (1,), 3), 21_000)[0], 0.1)
