@@ -47,7 +47,7 @@ def _anchor(weights: Array, means: Array, stds: Array) -> float:
     ends = [paper, highest.max()]
     # Widened, a small component sinks below the cut, although its narrower forms are in it.
     for j in np.flatnonzero(highest > paper):
-        for std in np.geomspace(*stds[j], TRIED_STDS):
+        for std in np.geomspace(stds[j, 0], stds[j, 1], TRIED_STDS):
             tried = np.where(np.arange(len(weights)) == j, std, widest)
             ends.append(_region_end(UnivariateMixture(weights, highest, tried)))
     return float(max(ends))
