@@ -1,6 +1,7 @@
 """Reference limits and prediction intervals beside their peers: python benchmarks/limits.py."""
 
 import argparse
+import logging
 from functools import cache, partial
 
 import numpy as np
@@ -212,6 +213,7 @@ def regression(seed):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.INFO)  # MAPIE reports every pair of crossed quantiles
     parts = {part.__name__: part for part in (real_columns, known_shapes, levels, regression)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)

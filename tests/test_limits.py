@@ -80,6 +80,14 @@ def test_limits_are_nested_in_rate_and_in_confidence():
         assert (steps[:, 1] >= 0).all()
 
 
+@pytest.mark.parametrize("n", [5, 10, 100])
+def test_a_one_sided_limit_is_no_looser_than_an_interval(n):
+    x = np.random.default_rng(0).normal(10, 1, n)
+    low, high = ends(limits(x))
+    assert (ends(limits(x, "upper"))[1] <= high).all()
+    assert (ends(limits(x, "lower"))[0] >= low).all()
+
+
 def test_a_short_tail_is_pulled_in_whatever_the_origin():
     low, high = drawn_limits(stats.lognorm(1, loc=-50), 100, 100, alphas=[0.01])
     assert np.median(low) > -54 and np.median(high) > -30  # the truth is -49.9 to -36.9

@@ -59,6 +59,14 @@ def test_limits_follow_age_and_sex_and_stay_positive():
     assert model.predict_interval(X, alpha=1e-4).min() > 0
 
 
+def test_a_centre_that_extrapolates_may_have_levelled_off():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 3, (N, 1))
+    model = regressor(LinearRegression()).fit(x, x[:, 0] + rng.normal(0, 0.1, N))
+    assert_allclose(model.predict_interval([[2], [30]]), [[1.8, 2.2], [2.8, 30.2]], atol=0.4)
+    assert_array_equal(model.predict_possibility([[30]] * 3, [2, 10, 32]).round(), [0, 1, 0])
+
+
 def test_even_errors_get_an_even_width():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, 3))

@@ -6,7 +6,7 @@ The lower tail is the upper tail of their negatives. A limit is a vector, one fo
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -30,7 +30,9 @@ SHORT_TAIL_SKEW = 3.0
 # skewness, if zero is no farther below them than this many times their range.
 POSITIVE_SKEW, POSITIVE_REACH = 0.5, 3.0
 # Cornish and Fisher's expansion has 1/8 here, but a sample's kurtosis runs low in heavy tails.
-KURTOSIS_GAIN = 0.31
+KURTOSIS_GAIN = 0.38
+# Their term would narrow the body, so there it keeps the value that it has at this normal score.
+BODY_SCORE = 1.96
 # The allowance for a heavy tail stops at a kurtosis of e times the Gaussian one.
 MOST_LOG_KURTOSIS = 1.0
 # The confidence in the kurtosis that keeps a promise on average.
@@ -71,20 +73,13 @@ class Terms:
 def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
     """Return the distribution whose cuts are limits that follow the column's shape."""
     sound = ~wild_rows(values[None], counts)
-    body, body_counts = values[sound], counts[sound]
-    rounding = _rounding(body, body_counts)
+    # An interval's end is a one-sided limit too, and in a small sample it may be the tighter one.
+    both = {terms.side: terms, "both": replace(terms, side="both")}.values()
     lower = upper = None
-    if terms.side != "lower":
-        model = _model_limit(body, body_counts, terms) + rounding
-        upper = _held_by_ranks(model, values, counts, sound, terms)
     if terms.side != "upper":
-        if is_positive(body, body_counts):
-            logs, log_counts = np.log(body[body > 0]), body_counts[body > 0]
-            model = np.exp(-_model_limit(-logs[::-1], log_counts[::-1], terms))
-            model = np.maximum(model - rounding, 0)
-        else:
-            model = -_model_limit(-body[::-1], body_counts[::-1], terms) - rounding
-        lower = -_held_by_ranks(-model, -values[::-1], counts[::-1], sound[::-1], terms)
+        lower = np.max([_lower_limit(values, counts, sound, each) for each in both], axis=0)
+    if terms.side != "lower":
+        upper = np.min([_upper_limit(values, counts, sound, each) for each in both], axis=0)
     return Tabulated.of_limits(RATES, lower, upper)
 
 
@@ -120,6 +115,24 @@ def _spread_out(values: Array, counts: Array, factor: float) -> Array:
     return spread
 
 
+def _upper_limit(values: Array, counts: Array, sound: Array, terms: Terms) -> Array:
+    """Fit the model to the `sound` values, and hold its limit between the ranks of all."""
+    body, body_counts = values[sound], counts[sound]
+    model = _model_limit(body, body_counts, terms) + _rounding(body, body_counts)
+    return _held_by_ranks(model, values, counts, sound, terms)
+
+
+def _lower_limit(values: Array, counts: Array, sound: Array, terms: Terms) -> Array:
+    """Mirror `_upper_limit`, but model a positive quantity by its logarithm."""
+    body, body_counts = values[sound], counts[sound]
+    mirrored = -values[::-1], counts[::-1], sound[::-1]
+    if not is_positive(body, body_counts):
+        return -_upper_limit(*mirrored, terms)
+    logs, log_counts = np.log(body[body > 0]), body_counts[body > 0]
+    model = np.exp(-_model_limit(-logs[::-1], log_counts[::-1], terms))
+    return -_held_by_ranks(-np.maximum(model - _rounding(body, body_counts), 0), *mirrored, terms)
+
+
 def _rounding(values: Array, counts: Array) -> float:
     """Return the standard deviation by which counts or rounded readings are off; 0 without ties."""
     tied = len(values) > 1 and counts.max() >= 2
@@ -144,9 +157,8 @@ def _has_pile(counts: Array) -> bool:
 def _straightened_limit(values: Array, counts: Array, terms: Terms) -> Array:
     """Return the limit of normal theory on the straightened scale, with room for a heavy tail.
 
-    The room is the kurtosis term of Cornish and Fisher's (1937) expansion of a quantile, kept
-    from dipping in the body. Past the largest value the scale goes on along its tangent, since a
-    logarithm's curvature cannot be trusted there.
+    The room is the kurtosis term of Cornish and Fisher's (1937) expansion of a quantile. Past the
+    largest value the scale goes on along its tangent, since no row supports its curvature there.
     """
     if len(values) == 1:
         return np.full(len(RATES), values[0])
@@ -161,7 +173,7 @@ def _straightened_limit(values: Array, counts: Array, terms: Terms) -> Array:
     error = np.sqrt(8 / (3 * n) * plain_kurtosis)
     margin = ndtri(terms.confidence or AVERAGE_CONFIDENCE) * error
     heaviness = np.clip(np.log(kurtosis) + margin, 0, MOST_LOG_KURTOSIS)
-    z = np.maximum(_normal_scores(terms.tails), 2)
+    z = np.maximum(_normal_scores(terms.tails), BODY_SCORE)
     factors = _normal_factors(n, terms.tails, terms.shared_confidence)
     factors = factors + KURTOSIS_GAIN * heaviness * (z**3 - 3 * z)
     factors = np.maximum(factors, terms.widening * factors)

@@ -114,6 +114,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         "dependence": [StrOptions({"auto"}), None],
         "random_state": ["random_state"],
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
@@ -333,7 +334,8 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         errors, X = self._errors.marginal(0, side=side), self._checked(X, reset=False)
         centers = self._link.forward(np.ravel(self.estimator_.predict(X)).astype(float))
         spreads = self._spread(self._encoding(X, len(centers)), centers)
-        return Conditional(errors, self._link, centers, spreads, side)
+        seen = self._spread.centers.levels[0][[0, -1]]
+        return Conditional(errors, self._link, centers, spreads, seen, side)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_errors" in vars(self)

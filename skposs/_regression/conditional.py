@@ -1,6 +1,7 @@
 """The distribution of y given a row: that of the scaled errors, moved and stretched."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class Conditional(Distribution):
     link: Link
     centers: Array  # (n,), on the link's scale
     spreads: Array  # (n,)
+    seen: Array  # the least and the greatest centre in training
     side: str = "both"
 
     def __repr__(self) -> str:
@@ -69,21 +71,25 @@ class Conditional(Distribution):
     def limits(self, alpha: float) -> Array:
         """Return the ends (n, 2) of each row's cut."""
         cut = self.errors.cut(alpha)
-        return np.column_stack([self._at_errors(cut[0][0]), self._at_errors(cut[-1][1])])
+        errors = np.array([[cut[0][0]], [cut[-1][1]]])
+        ends = self._center_ranges + self.spreads * errors
+        return self.link.back(ends.ravel(), self._center_ranges.ravel()).reshape(2, -1).T
 
-    def _at_errors(self, errors: Array | float) -> Array:
-        return self.link.back(self.centers + self.spreads * errors, self.centers)
+    @cached_property
+    def _center_ranges(self) -> Array:
+        """(2, n): a centre beyond all that were seen may as well have levelled off at the last."""
+        return np.sort([self.centers, self.centers.clip(*self.seen)], axis=0)
 
     @property
     def _turning_points(self) -> Array:
-        return self._at_errors(np.ravel(self.errors.cut(1)))
+        return self.limits(1)[0]
 
     def _log_possibility(self, x: Array) -> Array:
         with np.errstate(over="ignore"):
-            errors = (self.link.forward(x) - self.centers) / self.spreads
+            most, least = (self.link.forward(x) - self._center_ranges) / self.spreads
         # The least y stands for all that would lie below it, since the limits stop there.
-        core = self.errors.cut(1)[-1][1]
-        errors = np.where(x <= self.link.least, np.minimum(errors, core), errors)
+        least = np.where(x <= self.link.least, -np.inf, least)
+        errors = np.clip(self.errors.cut(1)[-1][1], least, most)  # the most possible of them
         below = (x < self.link.least) & (self.side != "upper")
         return self.errors.log_possibility(errors) - IMPOSSIBLE * below
 
