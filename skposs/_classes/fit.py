@@ -11,7 +11,7 @@ from skposs._classes.link import Link, core_slips, fit_link, no_slips, wrong_sha
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
 from skposs._classes.sample import in_memory, label_shares, stratified_sample
-from skposs._classes.selection import Candidate, Options, Selection
+from skposs._classes.selection import GROWTH, Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
 from skposs._classes.shapes import Shape
 from skposs._classes.span import MOST_VALUES
@@ -22,7 +22,7 @@ from skposs._data.splits import deal_folds
 from skposs._data.ties import Ties
 from skposs._data.training import MERGED_ROWS
 from skposs._mixture.completion import completed
-from skposs._mixture.e_step import moments_of
+from skposs._mixture.e_step import Moments, moments_of
 from skposs._mixture.em import Fit, run_em
 from skposs._mixture.model import normalize
 from skposs._typing import Array
@@ -37,6 +37,8 @@ FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
 CORRECTIONS, WORTH_CORRECTING = 2, 0.03
 # Labels that are not predicted this much better than by chance, in log-likelihood, are left alone.
 SIGNAL = 3.0
+# Where k-means cuts a class into many parts is luck, so the result keeps this many partitions.
+PARTITIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +93,10 @@ def fit_classifier(
     # A sample holds more than their share of rare classes.
     boost, warp = frequencies / label_shares(sample), best.folds.warp
     fit = _fit_all(rows if warp is None else warp.rows(rows), best, boost, max_iter, tol)
-    rule = ClassRule(fences, warp, fit.mixture, best.owners, link.reweighted(boost))
-    ranks = rank_classes(rule, rarity, best.held_out, replace(folds.rows, weights=folds.weights))
+    owners = np.repeat(best.owners, fit.mixture.n_clusters // len(best.owners))
+    rule = ClassRule(fences, warp, fit.mixture, owners, link.reweighted(boost))
+    held_out = replace(folds.rows, weights=folds.weights / folds.design_effect)
+    ranks = rank_classes(rule, rarity, best.held_out, held_out)
     review = Review.of(rule, folds, best.held_out if len(rows) <= MERGED_ROWS else None)
     if chosen.selection.wide:  # as in its folds, the background has no vote
         rule = replace(rule, mixture=replace(fit.mixture[: len(best.owners)], n_noise=0))
@@ -142,10 +146,9 @@ def _with_labels_corrected(first: _Round) -> _Round:
 
 def _fit_all(rows: Rows, best: Candidate, boost: Array, max_iter: int, tol: float) -> Fit:
     """Take the steps that the folds took on all rows, so that what they measured holds."""
-    moments, owners = best.start(ALL_ROWS)[0], best.owners
     if best.em_shape is None:
-        mixture = best.shape(moments)
-        return Fit(mixture, moments, np.array(np.nan), np.array(True), 1, rows.total, best.shape)
+        return _pooled(best, PARTITIONS if best.parts.max() > GROWTH else 1, rows.total)
+    moments, owners = best.start(ALL_ROWS)[0], best.owners
 
     def for_all_rows(shape: Shape) -> Shape:
         table, frequencies = shape.label_probs * boost, shape.frequencies * boost
@@ -157,6 +160,17 @@ def _fit_all(rows: Rows, best: Candidate, boost: Array, max_iter: int, tol: floa
     em_shape = replace(for_all_rows(best.em_shape), rough=len(rows) > MERGED_ROWS)
     fit, shape = run_em(rows, start, em_shape, max_iter=max_iter, tol=tol), for_all_rows(best.shape)
     return replace(fit, mixture=shape(fit.moments), structure=shape)
+
+
+def _pooled(best: Candidate, n_partitions: int, n_rows: float) -> Fit:
+    """Return the one mixture of the components from all rows and from the last few folds."""
+    found = best.start(range(ALL_ROWS.stop - n_partitions, ALL_ROWS.stop))
+    stacks = (each.swapaxes(0, 1) for each in (found.counts, found.means, found.covariances))
+    counts, means, covariances = (each.reshape(-1, *each.shape[2:]) for each in stacks)
+    assert best.shape.label_probs is not None
+    shape = replace(best.shape, label_probs=best.shape.label_probs.repeat(n_partitions, axis=0))
+    moments = Moments(counts, means, covariances, found.dof[0])
+    return Fit(shape(moments), moments, np.array(np.nan), np.array(True), 1, n_rows, shape)
 
 
 def _in_values(fit: Fit, plain: Folds, ranked: Folds) -> Fit:

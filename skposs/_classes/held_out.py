@@ -60,10 +60,27 @@ class Folds:
         return 2 * len(np.unique(row_keys(self.filled.block.Z))) < len(self.rows)
 
     @cached_property
+    def design_effect(self) -> float:
+        """How many rows of a unit are worth one independent row (Kish, 1965).
+
+        It compares the units' totals of the offsets from their classes with those of single rows.
+        """
+        if self.rows.units is None:
+            return 1.0
+        Z, weights = self.filled.block.Z, self.rows.counts * ~self.junk
+        members = (self.labels == np.unique(self.labels)[:, None]) * weights
+        means = Z @ members.T / np.maximum(members.sum(axis=1), 1e-12)
+        offsets = Z * weights - means @ members
+        units = np.unique(self.rows.units, return_inverse=True)[1]
+        totals = np.array([np.square(np.bincount(units, column)).sum() for column in offsets])
+        return max(float(np.mean(totals / (np.square(offsets).sum(axis=1) + 1e-12))), 1.0)
+
+    @cached_property
     def evidence(self) -> Array:
         """(n,): what each held-out label counts for. Mere copies say no more than one row."""
         counts = self.rows.counts
-        return self.weights / (1 if self.categorical else max(counts @ counts / counts.sum(), 1))
+        copies = 1 if self.categorical else max(counts @ counts / counts.sum(), 1)
+        return self.weights / (copies * self.design_effect)
 
     @cached_property
     def base(self) -> Shape:

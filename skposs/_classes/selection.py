@@ -22,11 +22,13 @@ from skposs._typing import Array
 GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 MOST_VALUES = 300_000
-# The log-likelihood that each growth must gain, since among many candidates some are lucky. The
-# reading as ranks counts as two.
+# The log-likelihood that each step away from the plainest model must gain, since among many
+# candidates some are lucky. A growth, other tails and EM are one step each; ranks are two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
 LEADERS = 3
+# Drawn holes blur the classes, so EM runs under the best shape, and again under the next winner.
+PASSES = 2
 # When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
 # EM is not worth its time for the sake of fewer rows with holes or without labels.
@@ -100,7 +102,7 @@ class Selection:
         self._scored = np.flatnonzero(folds.weights * labelled)
         self._few_labels = self.sizes.sum() < rows.total / 2
         whole = labelled & (rows.block.n_observed == rows.n_features)
-        self._incomplete = rows.counts @ ~whole > NEGLIGIBLE * rows.total
+        self._incomplete = bool(rows.counts @ ~whole > NEGLIGIBLE * rows.total)
         self._most = min(most_components(rows.n_features), MOST_VALUES // rows.n_features**2)
         family = options.family
         self.wide = (
@@ -185,7 +187,7 @@ class Selection:
         shapes = [shapes[i] for i in among]
         start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng)
         found = self._compare(folds, start, parts, shapes)
-        if self._incomplete and not several:
+        for _ in range(PASSES if self._incomplete and not several else 0):
             del self.lines[-len(shapes) :]
             em_shape = _best(found).shape
             found = self._compare(folds, folds.after_em(start, em_shape), parts, shapes, em_shape)
@@ -221,15 +223,18 @@ class Selection:
         owners, found = _owners(parts), []
         shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
         cost = _cost(parts, ranks=folds.warp is not None)
+        cost += STEP_COST * (em_shape is not None and not self._incomplete)
         if self.wide:
             predicted = predict_in_span(folds, self.memberships, shapes)
         else:
             predicted = folds.predict(start, shapes, owners)
         for shape, held_out in zip(shapes, predicted, strict=True):
             score = best_likelihood(self.labelled(held_out), self.slips) - cost
+            score -= STEP_COST * (shape.dof != DOFS[0] and not self.wide)
             if self._few_labels:
-                score += DENSITY_WEIGHT * held_out.log_density @ folds.weights / folds.rows.total
-            found.append(Candidate(folds, start, parts, shape, em_shape, held_out, float(score)))
+                density = float(held_out.log_density @ folds.weights) / folds.rows.total
+                score += DENSITY_WEIGHT * density
+            found.append(Candidate(folds, start, parts, shape, em_shape, held_out, score))
         self.lines += [candidate.describe() for candidate in found]
         return found
 

@@ -54,8 +54,8 @@ def rank_classes(rule: ClassRule, rarity: Rarity, held_out: Evidence, rows: Rows
     given = labels == np.arange(len(moved))[:, None]
     shares = np.where(labels >= 0, moved + given * (1 - moved.sum(axis=0)), 0)
     shares[:, labels < 0] = link.true_proba(held_out.log_ratios[:, labels < 0])
-    weights = rows.counts * shares
-    # A row with holes lies nearer than the complete ones that it stands for.
+    # A row with holes says less, and lies nearer, than the complete ones that it stands for.
+    weights = rows.counts * shares * (rows.block.n_observed / rows.n_features)
     stretch = rows.n_features / np.maximum(rows.block.n_observed, 1)
     odds, distances = _odds_against(rule, held_out), _logarithm(held_out.distances * stretch)
     return ClassRanks(

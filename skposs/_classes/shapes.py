@@ -7,9 +7,9 @@ import numpy as np
 from skposs._classes.sample import label_shares
 from skposs._data.rows import Rows
 from skposs._mixture.e_step import Moments, moments_of
-from skposs._mixture.linalg import average
 from skposs._mixture.m_step import Structure
 from skposs._mixture.model import Mixture
+from skposs._mixture.shrinkage import pooled_covariance, topped_up
 from skposs._search.family import Family
 from skposs._typing import Array
 
@@ -53,7 +53,8 @@ class Shape(Structure):
         counts, means = moments.counts[..., :q], moments.means[..., :q, :]
         covariances = moments.covariances[..., :q, :, :]
         if self.covariance_type != "tied":
-            covariances = _topped_up(counts, covariances, self.made_up_rows * (d + 2))
+            pooled = pooled_covariance(counts, covariances)
+            covariances = topped_up(counts, covariances, pooled, self.made_up_rows * (d + 2))
         label_counts = None
         if self.junk is not None:
             total = counts.sum(axis=-1, keepdims=True)
@@ -115,16 +116,6 @@ def wide_shapes(base: Shape, shrinkage: float | None) -> list[Shape]:
     return [
         replace(base, covariance_type="tied", shrinkage=share, dof=min(DOFS)) for share in shares
     ]
-
-
-def _topped_up(counts: Array, covariances: Array, made_up_rows: float) -> Array:
-    """Return unbiased covariances, as if each had also seen rows with the pooled one."""
-    spare = np.maximum(counts - 1, 0)  # one row of each component went into its mean
-    pooled = average(counts / np.maximum(spare.sum(axis=-1, keepdims=True), 1), covariances)
-    rows = (spare + made_up_rows)[..., None, None]
-    out = covariances * (counts[..., None, None] / rows)
-    out += pooled[..., None, :, :] * (made_up_rows / rows)
-    return out
 
 
 def _appended(stack: Array, last: Array) -> Array:

@@ -27,7 +27,7 @@ def is_wide(n_rows: int, n_columns: int, n_classes: int) -> bool:
 
 
 def predict_in_span(folds: Folds, memberships: Array, shapes: list[Shape]) -> list[Evidence]:
-    """Return what `Folds.predict` would for tied shapes with one component a class, no background."""
+    """Do as `Folds.predict`, for tied shapes with one component a class and no background."""
     block = folds.filled.block
     Z, (d, n) = block.Z, block.Z.shape
     blur = np.broadcast_to(0.0 if block.blur is None else block.blur, Z.shape)
@@ -56,7 +56,7 @@ def predict_in_span(folds: Folds, memberships: Array, shapes: list[Shape]) -> li
 
 
 def _distances(Z: Array, means: Array, diagonal: Array, factors: Array) -> Array:
-    """Return squared distances (k, m) of Z (d, m) from means (d, k) under diag + factors factors'."""
+    """Return squared distances (k, m) of Z (d, m) from means (d, k), under diag + F F'."""
     scales = 1 / np.sqrt(diagonal)[:, None]
     axes, roots, _ = np.linalg.svd(scales * factors, full_matrices=False)
     shortening = axes * (1 - 1 / np.sqrt(1 + np.square(roots)))

@@ -21,7 +21,6 @@ class Warp:
 
     knots: Array  # (d, KNOTS)
     ranks: Array  # (d, KNOTS)
-    slopes: Array  # (d, 1): past the training rows the map goes on, so that far rows stay far
 
     def applied(self, block: Block) -> Block:
         """Return the rows in the mapped coordinates; holes stay holes."""
@@ -48,7 +47,10 @@ class Warp:
         inside = np.array(
             [np.interp(*each) for each in zip(Z, self.knots, self.ranks, strict=True)]
         )
-        return inside + self.slopes * (Z - Z.clip(self.knots[:, :1], self.knots[:, -1:]))
+        # Past the training rows the map goes on at its mean slope, so that far rows stay far.
+        low, high = self.knots[:, :1], self.knots[:, -1:]
+        slopes = (self.ranks[:, -1:] - self.ranks[:, :1]) / np.maximum(high - low, 1e-9)
+        return inside + np.where(high > low, slopes, 1.0) * (Z - Z.clip(low, high))
 
 
 def fit_warp(Z: Array, weights: Array) -> Warp:
@@ -61,8 +63,9 @@ def fit_warp(Z: Array, weights: Array) -> Warp:
         z, below = z[order], np.r_[0, np.cumsum(shares[order])]
         own_knots[:] = z[np.searchsorted(below[1:], levels)]
         own_ranks[:] = sum(below[np.searchsorted(z, own_knots, side)] for side in ("left", "right"))
-    plain = Warp(knots, ranks - 1, np.zeros((len(Z), 1)))
-    return Warp(knots, plain.ranks / _spreads(plain._mapped(Z), shares), 1 / _spreads(Z, shares))
+    mapped = Warp(knots, ranks)._mapped(Z)
+    spreads = np.sqrt(np.square(mapped - mapped @ shares[:, None]) @ shares[:, None])
+    return Warp(knots, (ranks - 1) / np.where(spreads > 1e-9, spreads, 1.0))
 
 
 def columns_of(cells: Array, columns: Columns) -> Array:
@@ -70,8 +73,3 @@ def columns_of(cells: Array, columns: Columns) -> Array:
     out = np.empty((len(columns.center), cells.shape[1]), bool)
     out[columns.kept], out[columns.redundant] = cells, cells.any(axis=0)
     return out.T
-
-
-def _spreads(Z: Array, shares: Array) -> Array:
-    spreads = np.sqrt(np.square(Z - Z @ shares[:, None]) @ shares[:, None])
-    return np.where(spreads > 1e-9, spreads, 1.0)

@@ -8,15 +8,10 @@ from scipy.special import chdtrc, xlogy
 from skposs._classes.warp import columns_of
 from skposs._data.block import Block
 from skposs._data.rows import Rows
+from skposs._data.wild import GAP, tame_range
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
-# A value is wild if a gap of this many times their range parts it from the column's others.
-GAP = 3.0
-# At most this share of a column's distinct values can be wild on each side, or else one value.
-WILD_SHARE = 0.05
-# Fewer rows do not show a column's range.
-FEWEST_ROWS = 20
 # Far values whose labels are this unlikely by chance tell the class, and are kept.
 LEVEL = 1e-3
 
@@ -51,44 +46,17 @@ def fenced(rows: Rows, fences: Fences) -> Rows:
 
 
 def find_fences(rows: Rows) -> Fences:
-    """Grow each column's range from its central values, for as long as no gap is in the way.
-
-    A skewed column has no such gap, so all of it is kept. Distinct values count and not rows,
-    so a code is found however common it is.
-    """
+    """Put each column's fences beyond its tame values, unless the far ones tell the class."""
     assert rows.labels is not None
     Z = rows.columns.standardize(rows.X)[1:]
-    least, most = np.nanmin(Z, axis=1, keepdims=True), np.nanmax(Z, axis=1, keepdims=True)
-    low, high = _central_range(Z)
-    whole = (high <= low) | (rows.total < FEWEST_ROWS)
-    low, high = np.where(whole, least, low), np.where(whole, most, high)
-    while True:
-        reach = GAP * (high - low)
-        near = (low - reach <= Z) & (high + reach >= Z)
-        if not (near & ((low > Z) | (high < Z))).any():
-            break
-        low = Z.min(axis=1, keepdims=True, where=near, initial=np.inf)
-        high = Z.max(axis=1, keepdims=True, where=near, initial=-np.inf)
-    far = ~near & ~np.isnan(Z)
+    low, high = tame_range(Z, rows.total)
+    far = (low > Z) | (high < Z)
     for j in np.flatnonzero(far.any(axis=1)):
         if _tells_class(far[j], rows.labels, rows.counts):
-            low[j], high[j] = least[j], most[j]
+            low[j], high[j] = np.nanmin(Z[j]), np.nanmax(Z[j])
     reach = np.where(high > low, GAP * (high - low), np.inf)
-    fences = Fences(low - reach, high + reach, whole)
+    fences = Fences(low - reach, high + reach, np.zeros(low.shape, bool))
     return replace(fences, crossed=fences.wild(Z).sum(axis=1, keepdims=True) > 0)
-
-
-def _central_range(Z: Array) -> tuple[Array, Array]:
-    """Return each column's range without its outermost distinct values; empty if it has few."""
-    ordered = np.sort(Z, axis=1)
-    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=-np.inf) > 0, axis=1)
-    n_values = ranks[:, -1:]
-    dropped = np.ceil(WILD_SHARE * n_values)
-    first, last = ((ranks < rank).sum(axis=1) for rank in (1 + dropped, n_values - dropped))
-    last = np.where(n_values[:, 0] < 5, first, last)  # two values' distance is no range
-    ends = np.take_along_axis(ordered, np.c_[first, last].clip(max=Z.shape[1] - 1), axis=1)
-    ends = np.nan_to_num(ends)
-    return ends[:, :1], ends[:, 1:]
 
 
 def _tells_class(far: Array, labels: Array, weights: Array) -> bool:

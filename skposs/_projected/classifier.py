@@ -1,6 +1,7 @@
 """The classifier."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -10,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import compute_class_weight
 
 from skposs._base import COUNT_OR_AUTO, Interval, StrOptions
+from skposs._calibration.rarity import Rarity
 from skposs._classes.fit import fit_classifier
 from skposs._classes.rule import ClassRule
 from skposs._classes.runs import find_runs
@@ -26,7 +28,8 @@ from skposs._data.validation import (
     check_table,
     check_weights,
 )
-from skposs._projected.base import ProjectedMixture
+from skposs._mixture.model import Mixture
+from skposs._projected.base import ProjectedMixture, breaks_a_relation
 from skposs._typing import Array, Table
 
 
@@ -41,8 +44,8 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        Components in each class; "auto" tries 1, 3, 9 and so on, up to 200 in all. A class gets
-        at most one for every two distinct labelled rows.
+        Components in each class; "auto" tries 1, 3, 9 and so on, up to 200 in all, and past 3
+        may keep three such sets together. A class gets at most one for every two distinct rows.
     n_directions : int, "auto" or None, default="auto"
         The size of the subspace in which classes differ. None is the original space.
     covariance_type : {"auto", "tied", "full", "diag"}, default="auto"
@@ -143,6 +146,8 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "unlabeled": [Real, str, "boolean", None],
     }
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
@@ -342,6 +347,12 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
             raise ValueError("No row to score has a label. Use stratified folds, or fewer.")
         return float(np.average(predicted == y, weights=scored))
 
+    def _owners(self) -> Array:
+        return self._rule.owners
+
+    def _noise_test(self) -> Callable[[Block], Array]:
+        return partial(_noise_proba, self._mixture, self._rule, self._ranks.rarity)
+
     def _options(self) -> Options:
         n_components = None if self.n_components == "auto" else int(self.n_components)
         check_size(self.n_features_in_, self._present.sum() * (n_components or 1))
@@ -351,6 +362,9 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
     def _given_class_weights(self) -> Array | None:
         if not isinstance(self.class_weight, dict):
             return None
+        named, classes = set(self.class_weight), set(self.classes_.tolist())
+        if named - classes and classes - named:  # with all of them named, a fold may just lack one
+            raise ValueError(f"class_weight names {list(named - classes)}, which y does not hold.")
         weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights[self._present].any()):
             raise ValueError("class_weight must be finite, not negative and not all zero.")
@@ -358,6 +372,15 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
 
     def _proba_of_blocks(self) -> Callable[[Block], Array]:
         return partial(_proba, self._rule, self._class_weights, self._present)
+
+
+def _noise_proba(mixture: Mixture, rule: ClassRule, rarity: Rarity, block: Block) -> Array:
+    """Judge a row as `outlier_proba_` does, but count a wild cell in a column that had none."""
+    if not mixture.n_noise:
+        return np.zeros(len(block.X))
+    rule = rule if rule.mixture.n_noise else replace(rule, mixture=mixture)
+    noise = rule.weigh(block, where=rule.fences.crossed).noise.clip(0, 1)
+    return np.where(breaks_a_relation(rarity, block.columns, block), 1.0, noise)
 
 
 def _proba(rule: ClassRule, class_weights: Array | None, present: Array, block: Block) -> Array:

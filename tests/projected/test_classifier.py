@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.model_selection import GroupKFold, cross_val_score, train_test_split
 
 from skposs import RobustProjectedGMMClassifier
 
@@ -134,6 +136,10 @@ def test_unlabelled_rows_help_and_are_not_scored(groups):
         (pd.Series(["no", "yes", None], dtype="category"), np.nan),
         (pd.Series([False, True, pd.NA], dtype="boolean"), np.nan),
         (pd.Series([3, 8, pd.NA], dtype="Int64"), np.nan),
+        (pd.array([3, 8, pd.NA], dtype="Int64"), np.nan),
+        (pd.Categorical(["no", "yes", None]), np.nan),
+        (pd.Categorical([3, 8, None]), np.nan),
+        (np.ma.masked_equal([3, 8, 0], 0), np.nan),
     ],
 )
 def test_kinds_of_label(groups, labels, unlabeled):
@@ -215,3 +221,157 @@ def test_a_rare_class_is_not_explained_away_as_wrong_labels(groups):
     model = fit(X, y)
     assert np.mean(model.label_error_proba_[y == 1] > 0.5) < 0.03
     assert model.predict_set(groups([1, 2000], gap=3, seed=1)[0][1:], 0.1)[:, 1].mean() > 0.85
+
+
+def covered(model, X, y, alpha):
+    return model.predict_set(X, alpha)[np.arange(len(y)), y].mean()
+
+
+def test_a_checkerboard():
+    X = np.random.default_rng(0).uniform(0, 4, (3000, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    model = fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+    assert len(model.means_) == model.n_components_.sum()
+    assert model.n_components_.max() == 3 * model.selection_results_["n_components"][0]
+
+
+def test_sparse_skewed_columns_are_read_as_ranks_and_described_as_values():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    X = rng.lognormal(0, 1.5, (3000, 20)) * (rng.random((3000, 20)) < 0.2 + 0.25 * y[:, None])
+    model = fit(X[:600], y[:600], n_components=1)
+    assert model.selection_results_["ranks"][0]
+    assert model.score(X[600:], y[600:]) > 0.84
+    assert covered(model, X[600:], y[600:], 0.05) > 0.93
+    assert np.mean(model.outlier_proba_ > 0.5) < 0.01
+    assert_allclose(model.means_.mean(axis=1), [X[y == j].mean() for j in (0, 1)], rtol=0.2)
+    assert not model.predict_set(np.full((1, 20), 1e4), 0.05).any()
+
+
+def test_a_wild_cell_leaves_the_verdict_to_the_others(groups):
+    (X, y), (test, truth) = groups([200, 200]), groups([500, 500], seed=1)
+    X[::5, 1] = test[::5, 1] = -999
+    model = fit(X, y)
+    assert model.score(test, truth) > 0.99
+    assert covered(model, test[::5], truth[::5], 0.1) > 0.88
+    assert model.outlier_proba_.max() < 0.5
+    test[:, 2] = -999  # no training row was wild here, so the rows are also like no class
+    assert model.score(test[1::5], truth[1::5]) > 0.99
+    assert not model.predict_set(test[1::5], 0.05).any()
+
+
+def test_one_class_mistaken_for_the_next():
+    rng, truth = np.random.default_rng(0), np.arange(900) % 3
+    X = rng.standard_normal((900, 3)) + 5 * np.eye(3)[truth]
+    labels = (truth + (rng.random(900) < 0.3)) % 3
+    model = fit(X, labels)
+    assert np.mean((model.label_error_proba_ > 0.5) != (labels != truth)) < 0.02
+    expected = 0.7 * np.eye(3) + 0.3 * np.roll(np.eye(3), 1, axis=1)
+    assert_allclose(model.label_confusion_, expected, atol=0.06)
+    assert model.predict_proba(X)[np.arange(900), truth].mean() > 0.95
+
+
+def test_classes_that_cannot_be_told_apart_are_not_wrongly_labelled(groups):
+    X, y = groups([300, 300, 300], gap=0.3)
+    X[y == 2, 1] += 5
+    model = fit(X, y)
+    assert np.mean(model.label_error_proba_ > 0.5) < 0.01
+    assert model.label_confusion_.diagonal().min() > 0.95
+
+
+def test_sets_stay_small_and_cover_the_truth_despite_junk_and_wrong_labels(groups):
+    (X, y), (test, truth) = groups([330, 330], d=5, gap=5), groups([1000, 1000], d=5, gap=5, seed=1)
+    X[::11] = np.random.default_rng(2).uniform(-30, 30, (60, 5))
+    model = fit(X, np.where(np.arange(660) % 7, y, 1 - y))
+    assert covered(model, test, truth, 0.05) > 0.935
+    assert model.predict_set(test, 0.05).sum(axis=1).mean() < 1.05
+    assert model.predict_set(test + np.array([0, 7, 0, 0, 0]), 0.05).mean() < 0.02
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_sets_cover_new_subjects(named):
+    rates = []
+    for seed in range(3):
+        rng, y = np.random.default_rng(seed), np.arange(1040) % 2
+        subjects = rng.standard_normal((1040, 12)) + 0.6 * y[:, None]
+        own = rng.permutation(np.arange(40).repeat(8)) if named else np.arange(40).repeat(8)
+        X = subjects[own] + rng.normal(0, 0.15, (320, 12))
+        model = RobustProjectedGMMClassifier(random_state=0)
+        model.fit(X, y[own], groups=own if named else None)
+        rates.append(covered(model, subjects[40:], y[40:], 0.1))
+    assert np.mean(rates) > 0.87
+
+
+def test_groups_are_routed(groups):
+    X, y = groups()
+    model, names = RobustProjectedGMMClassifier(1, random_state=0), np.arange(120) % 2
+    with config_context(enable_metadata_routing=True), pytest.raises(ValueError, match="one group"):
+        cross_val_score(model, X, y, cv=GroupKFold(2), params={"groups": names})
+
+
+def test_class_weight_moves_the_probabilities_and_not_the_sets(groups):
+    X, y = groups([950, 50], gap=1.5)
+    plain, balanced, given = (fit(X, y, class_weight=w) for w in (None, "balanced", {1: 19}))
+    assert plain.predict(X[y == 1]).mean() < 0.4 < 0.65 < balanced.predict(X[y == 1]).mean()
+    assert_allclose(balanced.predict_proba(X), given.predict_proba(X), atol=0.02)
+    assert_array_equal(balanced.predict_possibility(X), plain.predict_possibility(X))
+
+
+@pytest.mark.parametrize(("weights", "message"), [({5: 2}, r"names \[5\]"), ({0: -1}, "negative")])
+def test_bad_class_weight(groups, weights, message):
+    with pytest.raises(ValueError, match=message):
+        fit(*groups(), class_weight=weights)
+
+
+def test_a_class_without_weight_keeps_its_column(groups):
+    X, y = groups([40, 40, 40])
+    model = RobustProjectedGMMClassifier(random_state=0).fit(X, y, sample_weight=y != 1)
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert_array_equal(model.n_components_, [1, 0, 1])
+    assert_array_equal(model.predict_proba(X)[:, 1], 0)
+    assert_allclose(model.predict_proba(X)[:, ::2], fit(X[y != 1], y[y != 1]).predict_proba(X))
+    assert not model.predict_set(X)[:, 1].any()
+
+
+def test_score_refuses_labels_of_another_type(groups):
+    X, y = groups()
+    with pytest.raises(ValueError, match="labels are text, but the classes are numbers"):
+        fit(X, y).score(X, y.astype(str))
+
+
+def test_a_marker_that_an_ensemble_encoded_is_reported(groups):
+    X, y = groups()
+    model = BaggingClassifier(RobustProjectedGMMClassifier(1, unlabeled=-1), 1, random_state=0)
+    with pytest.warns(UserWarning, match="unlabeled=-1 is not among the labels"):
+        model.fit(X, np.where(np.arange(120) % 2, y, -1))
+
+
+def test_boosting(groups):
+    X, y = groups(gap=3)
+    model = AdaBoostClassifier(RobustProjectedGMMClassifier(), n_estimators=3, random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.88
+
+
+@pytest.mark.parametrize("trained_on_holes", [True, False])
+def test_sets_cover_rows_with_holes_and_without(groups, trained_on_holes):
+    (X, y), (test, truth) = groups([200, 200], d=4), groups([500, 500], d=4, seed=1)
+    rng = np.random.default_rng(0)
+    if trained_on_holes:
+        X[rng.random(X.shape) < 0.3] = X[::2] = np.nan
+    model, holes = fit(X, y), np.where(rng.random(test.shape) < 0.3, np.nan, test)
+    assert min(covered(model, rows, truth, 0.05) for rows in (test, holes)) > 0.93
+    assert model.score(holes, truth) > 0.82
+    nothing = np.full((1, 4), np.nan)
+    assert_allclose(model.predict_proba(nothing), 0.5, atol=0.01)
+    assert_array_equal(model.predict_possibility(nothing), 1)
+
+
+def test_more_columns_than_rows():
+    rng, y = np.random.default_rng(0), np.arange(1060) % 2
+    X = rng.standard_normal((1060, 300)) + rng.normal(0, 0.25, (2, 300))[y]
+    model = fit(X[:60], y[:60])
+    assert set(model.selection_results_["covariance_type"]) == {"tied"}
+    assert model.score(X[60:], y[60:]) > 0.97
+    assert log_loss(y[60:], model.predict_proba(X[60:])) < 0.12
+    assert covered(model, X[60:], y[60:], 0.1) > 0.88
+    assert model.predict_noise_proba(X[60:]).mean() < 0.02
