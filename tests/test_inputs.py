@@ -235,6 +235,11 @@ def test_a_slight_variation_on_a_large_offset_is_no_constant(n):
     assert training_rows(X, None).columns.kept.tolist() == [0, 1]
 
 
+def test_of_one_hot_columns_the_commonest_is_left_out():
+    X = np.c_[np.eye(4)[np.repeat([0, 1, 2, 3], [10, 80, 7, 3])], np.arange(100) % 7]
+    assert training_rows(X, None).columns.redundant.tolist() == [1]
+
+
 def test_overlapping_calls_give_blas_its_threads_back():
     program = """
 from concurrent.futures import ThreadPoolExecutor

@@ -190,7 +190,8 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     # The 75% deviation ignores outliers yet survives a column that is half zeros.
     scale = weighted_quantile(deviations, weights, 0.75)
     noise = ROUNDING * np.abs(center)
-    scale = np.where(scale > noise, scale, np.fmax.reduce(deviations, axis=1))
+    sparse = scale <= noise
+    scale = np.where(sparse, np.fmax.reduce(deviations, axis=1), scale)
     constant = scale <= noise
     scale[constant] = np.where(center == 0, 1.0, np.abs(center))[constant]
 
@@ -199,7 +200,10 @@ def find_columns(X: Array, weights: Array, varying: Array) -> Columns:
     precision = np.where(single, np.finfo(np.float32).eps, np.finfo(float).eps)
     error = np.clip(2 * precision * (1 + np.abs(center) / scale), 1e-12, LOOSEST_RELATION)
 
-    candidates = np.flatnonzero(~constant)
+    # Of related columns the last is left out. Rare flags come first, since alarms single them out.
+    filled = np.where(sparse, (deviations > noise[:, None]) @ weights, np.inf)
+    candidates = np.argsort(filled, kind="stable")
+    candidates = candidates[~constant[candidates]]
     X = X[~empty[candidates].any(axis=0)] if empty.any() else X  # relations show in complete rows
     affine = Columns.all_kept(center, scale).standardize(X)
     affine[np.isnan(affine)] = 0  # in constant columns
