@@ -24,7 +24,7 @@ RIGHT_LABELS, WRONG_LABELS = 5.0, 0.5
 CORE_SHARE = 0.3
 # Slips count as wrong labels from not at all to wholly as the separation of the two classes
 # goes through this range.
-APART = (0.6, 0.75)
+APART = (0.65, 0.75)
 # Real tables have exceptions at any depth, up to about this share of their rows. So slips leave
 # the probabilities and the sets only above it, and wholly at twice as many.
 EXCEPTIONS = 0.05

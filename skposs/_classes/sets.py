@@ -26,9 +26,18 @@ class ClassRanks:
     odds: list[Ranks]
     distances: list[Ranks]
     rarity: Rarity
+    unseen: Array  # (classes, d) bool: the columns that were empty in every row of a class
 
     def possibility(self, rule: ClassRule, block: Block) -> Array:
         """Return each class's possibility (m, classes)."""
+        out = self._by_ranks(rule, block)
+        for j in np.flatnonzero(self.unseen.any(axis=1)):
+            # The class's values there are made up, so they cannot rule it out.
+            cells = np.broadcast_to(self.unseen[j, :, None], block.Z.shape)
+            out[j] = self._by_ranks(rule, block.without(cells))[j]
+        return np.minimum(out, np.exp(self.rarity.log_breach(block.columns, block))).T
+
+    def _by_ranks(self, rule: ClassRule, block: Block) -> Array:
         # A wild cell in a column that never had one is news, so there it counts as far.
         evidence = rule.weigh(block, where=rule.fences.crossed)
         odds, distances = _odds_against(rule, evidence), _logarithm(evidence.distances)
@@ -43,12 +52,12 @@ class ClassRanks:
             errors = np.exp(by_odds.log_possibility(np.zeros(1)))
             near = np.minimum(near / DISTANCE_SHARE, near + errors)
             out[j] = np.minimum(np.where(odds[j] > 0, likely / (1 - DISTANCE_SHARE), 1.0), near)
-        return np.minimum(out, np.exp(self.rarity.log_breach(block.columns, block))).T
+        return out
 
 
 def rank_classes(rule: ClassRule, rarity: Rarity, held_out: Evidence, rows: Rows) -> ClassRanks:
     """Rank each class's held-out rows. A row counts for its label, unless that is corrected."""
-    labels, link = rows.labels, rule.link
+    labels, holes, link = rows.labels, rows.block.holes, rule.link
     assert labels is not None
     moved = link.correction * link.corrections(held_out.log_ratios, labels)
     given = labels == np.arange(len(moved))[:, None]
@@ -65,6 +74,7 @@ def rank_classes(rule: ClassRule, rarity: Rarity, held_out: Evidence, rows: Rows
         ],
         [rank_scores(*pair, tail="top") for pair in zip(distances, weights, strict=True)],
         rarity,
+        np.zeros((len(given), rows.n_features), bool) if holes is None else ~(given @ ~holes.T),
     )
 
 

@@ -33,6 +33,7 @@ def upgrade(state: dict[str, Any]) -> None:
 
     # A row that broke a relation ranked below all of the training rows.
     last = -np.log1p(len(state["outlier_proba_"]))
-    state["_ranks"] = state["_ranks"] | {"rarity": plain_rarity(state, last)}
+    unseen = np.zeros((n_classes, d), bool)
+    state["_ranks"] = state["_ranks"] | {"rarity": plain_rarity(state, last), "unseen": unseen}
     state["_present"], state["_class_weights"] = np.ones(n_classes, bool), None
     state["label_confusion_"] = slips

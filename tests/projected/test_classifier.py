@@ -375,3 +375,9 @@ def test_more_columns_than_rows():
     assert log_loss(y[60:], model.predict_proba(X[60:])) < 0.12
     assert covered(model, X[60:], y[60:], 0.1) > 0.88
     assert model.predict_noise_proba(X[60:]).mean() < 0.02
+
+
+def test_a_column_that_a_class_never_had_cannot_rule_it_out(groups):
+    (X, y), (test, truth) = groups([150, 150], d=4), groups([500, 500], d=4, seed=1)
+    X[y == 0, 1], test[truth == 0, 1] = np.nan, 9
+    assert fit(X, y).predict_set(test[truth == 0], 0.05)[:, 0].mean() > 0.93
