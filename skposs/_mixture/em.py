@@ -1,12 +1,13 @@
 """The EM loop. Models differ only in their structure, which is the M-step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from skposs._data.rows import Rows
-from skposs._mixture.e_step import Moments, expect
+from skposs._mixture.e_step import Moments, expect, expected_log_likelihood
 from skposs._mixture.m_step import Structure
 from skposs._mixture.model import Batched, Mixture
 from skposs._typing import Array
@@ -41,6 +42,21 @@ def bic(log_likelihood: Array | float, n_parameters: Array | float, n_rows: floa
     return n_parameters * np.log(n_rows) - 2 * log_likelihood
 
 
+def likeliest(structures: Iterable[Structure], moments: Moments) -> Structure:
+    """Return the structure with the best BIC on unbatched moments, which needs no pass.
+
+    The moments bound each structure's likelihood from below. Of equals, the first wins.
+    """
+    (k, d), n_rows = moments.means.shape, moments.counts.sum()
+
+    def expected_bic(structure: Structure) -> float:
+        log_likelihood = expected_log_likelihood(structure(moments), moments)
+        size = structure.n_parameters(k - structure.n_noise, d)
+        return round(float(bic(log_likelihood, size, n_rows)), 3)
+
+    return min(structures, key=expected_bic)
+
+
 def run_em(
     rows: Rows,
     start: Moments,
@@ -57,12 +73,14 @@ def run_em(
     moments, n_iter = start, 0
     while True:
         mixture = structure(moments)
+        del moments  # on a wide table, these two records are most of the memory
         moments, log_likelihood = expect(rows, mixture)
         converged = np.abs(log_likelihood - previous) < tol * rows.total
         previous, n_iter = log_likelihood, n_iter + 1
         if converged.all() or n_iter >= max_iter:
+            mixture = replace(mixture)  # without its caches, which are as large as it is
             return Fit(mixture, moments, log_likelihood, converged, n_iter, rows.total, structure)
-        del mixture  # on a wide table it is most of the memory
+        del mixture
 
 
 def continue_em(rows: Rows, fit: Fit, *, max_iter: int, tol: float) -> Fit:
@@ -73,4 +91,6 @@ def continue_em(rows: Rows, fit: Fit, *, max_iter: int, tol: float) -> Fit:
         # Scaled counts keep the M-step's priors as weak as they will be on these rows.
         counts = fit.moments.counts * (rows.total / fit.n_rows)
         start, previous = replace(fit.moments, counts=counts), np.array(-np.inf)
-    return run_em(rows, start, fit.structure, max_iter=max_iter, tol=tol, previous=previous)
+    structure = fit.structure
+    del fit  # so that its mixture can go, unless the caller keeps it
+    return run_em(rows, start, structure, max_iter=max_iter, tol=tol, previous=previous)

@@ -1,6 +1,7 @@
 """The subspace in which clusters differ, and the mixture that differs only there."""
 
 import numpy as np
+from scipy.linalg import eigh
 
 from skposs._mixture.linalg import average, diagonals, inverse, jittered, transposed, whitening
 from skposs._mixture.model import Mixture
@@ -75,9 +76,13 @@ def separating_directions(mixture: Mixture, size: int) -> tuple[Array, Array]:
     """Return the clusters' overall mean, and the directions (size, d) that part them most."""
     q = mixture.n_clusters
     center, total = pooled(mixture.weights[:q], mixture.means[:q], mixture.covariances[:q])
-    within = _harmonic_mean(mixture.weights[:q], mixture.whiteners[:q])
+    within = mixture.covariances[0]
+    if any((each != within).any() for each in mixture.covariances[1:q]):
+        within = _harmonic_mean(mixture.weights[:q], mixture.whiteners[:q])
     # Directions that do not separate at all are tied; the nudge puts the widest of them first.
-    directions = discriminant_basis(within, jittered(total) + 1e-6 * within @ within)[0][:size]
+    nudged, d = jittered(total) + 1e-6 * within @ within.T, len(total)
+    some = (d - size, d - 1) if size < d else None  # all of them come faster unasked
+    directions = eigh(nudged, within, subset_by_index=some)[1].T[::-1]
     largest = np.abs(directions).round(9).argmax(axis=1)
     return center, directions * np.sign(directions[np.arange(size), largest])[:, None]
 
@@ -100,6 +105,7 @@ def column_shares(mixture: Mixture, owners: Array) -> Array:
 
 def _harmonic_mean(weights: Array, whiteners: Array) -> Array:
     """Return the weighted harmonic mean of the covariances that `whiteners` (k, d, d) whiten."""
-    stacked = whiteners * np.sqrt(weights / weights.sum())[:, None, None]
-    stacked = stacked.reshape(-1, whiteners.shape[-1])
-    return inverse(jittered(stacked.T @ stacked))
+    precision = np.zeros(whiteners.shape[1:])
+    for share, whitener in zip(weights / weights.sum(), whiteners, strict=True):
+        precision += share * (whitener.T @ whitener)
+    return inverse(jittered(precision))

@@ -110,7 +110,9 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         """Keep the fit, with its clusters in this order, and describe it in the user's units."""
         structure, q, d = fit.structure, fit.mixture.n_clusters, fit.mixture.n_features
         n_noise = fit.mixture.n_noise
-        mixture = fit.mixture.select(np.r_[order, q : q + n_noise], n_noise)
+        mixture = fit.mixture
+        if (order != np.arange(q)).any():  # a copy is dear on a wide table
+            mixture = mixture.select(np.r_[order, q : q + n_noise], n_noise)
         if self.n_directions == "auto":
             self.n_directions_ = subspace_size(structure, q, d)
         else:

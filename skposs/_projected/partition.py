@@ -9,6 +9,7 @@ from skposs._data.block import Block
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
+from skposs._mixture.completion import completed
 from skposs._mixture.model import Mixture
 from skposs._mixture.projection import grouped
 from skposs._projected.base import breaks_a_relation
@@ -77,8 +78,9 @@ def fit_partition(
     q, columns = mixture.n_clusters, rows.columns.exact
     sample = replace(rows.sample(MERGED_ROWS, rng), columns=columns)
     responsibilities, distances = measured(mixture, sample.block)
-    shares, counts = responsibilities[:q], sample.counts
-    owners = join_components(shares, counts) if join else np.arange(q)
+    owners, counts = np.arange(q), sample.counts
+    if join:  # on complete rows, since holes alone can make rows confuse two groups
+        owners = join_components(mixture.posterior(completed(sample, mixture).block)[0][:q], counts)
 
     reach, noise_weight = 0.0, float(mixture.weights[q:].sum())
     if mixture.n_noise:

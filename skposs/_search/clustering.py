@@ -7,8 +7,7 @@ import numpy as np
 
 from skposs._data.rows import Rows
 from skposs._data.validation import check_enough_rows, most_components
-from skposs._mixture.e_step import expected_log_likelihood
-from skposs._mixture.em import Fit, continue_em
+from skposs._mixture.em import Fit, continue_em, likeliest
 from skposs._search.bootstrap import bootstrap_errors
 from skposs._search.clusters import Clusterings
 from skposs._search.contest import tabulate
@@ -82,22 +81,13 @@ def _search(
 
 
 def _reconsider_structure(rows: Rows, fit: Fit, request: Request) -> Fit:
-    """Move to a richer structure if all the rows support what the sample could not.
-
-    The moments bound each structure's gain from below, so comparing needs no pass.
-    """
+    """Move to a richer structure if all the rows support what the sample could not."""
     current, q, d = fit.structure, fit.mixture.n_clusters, rows.n_features
     bases = [
         replace(current, uncorrelated=False, relevant=mask) for mask in (current.relevant, None)
     ]
-    best = min(
-        [current, *(member for base in bases for member in request.family.members(base, q, d))],
-        key=lambda structure: round(
-            structure.n_parameters(q, d) * np.log(rows.total)
-            - 2 * expected_log_likelihood(structure(fit.moments), fit.moments),
-            3,
-        ),
-    )
+    members = (member for base in bases for member in request.family.members(base, q, d))
+    best = likeliest([current, *members], fit.moments)
     if best is current:
         return fit
     return continue_em(

@@ -24,6 +24,9 @@ STEPS, SEARCH_TOL = 8, 1e-3
 WITHIN_REACH = 0.1
 # Added to the BIC, for each row, of a fit with a cluster too small to be one.
 TOO_SMALL = 1e3
+# Among few rows some split always looks good. A cluster's p = d + 1 parameters pay this times
+# p (p + 1) / n more, which is the form of the small-sample term in AICc.
+LUCK = 6.0
 
 Line = dict[str, Any]
 
@@ -38,11 +41,13 @@ class Contest:
     def costs(self, fit: Fit) -> Array:
         """Return the criterion for each member of a batch.
 
-        It is BIC, without what repeated values earn on their own. A fit with a cluster of too few
+        It is BIC with a small-sample term, without what repeated values earn on their own. A fit with a cluster of too few
         rows comes last.
         """
         unearned = 2 * unearned_gain(fit, self.rows.columns.ties)
-        return fit.bic + unearned + TOO_SMALL * fit.n_rows * ~has_only_groups(fit)
+        q, d = fit.mixture.n_clusters, fit.mixture.n_features
+        luck = LUCK * (q - 1) * (d + 1) * (d + 2) / fit.n_rows
+        return fit.bic + unearned + luck + TOO_SMALL * fit.n_rows * ~has_only_groups(fit)
 
     def cost(self, fit: Fit) -> float:
         """Return the criterion of an unbatched fit, without the digits that rounding sets."""

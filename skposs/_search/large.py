@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -41,22 +42,27 @@ def fit_all_rows(
     whole = len(rows) < 2 * SURVEY_ROWS or len(rows) <= search_size
     survey = rows.sample(len(rows) if whole else max(SURVEY_ROWS, search_size), rng)
     drawn = survey.sample(search_size, rng)
-    best = search(sample := completed(drawn), None)
-    if drawn.has_holes:  # filled from one component, they have blurred the groups
-        best = continue_em(drawn, best, max_iter=max_iter, tol=tol)
-        best = search(sample := completed(drawn, best.mixture), None)
-    best = continue_em(survey, best, max_iter=max_iter, tol=tol)
+    em = partial(continue_em, max_iter=max_iter, tol=tol)
+    if drawn.has_holes:
+        # Holes filled from one component blur the groups, so the first fit fills them again.
+        first = em(drawn, search(completed(drawn), None))
+        sample = completed(drawn, first.mixture)
+        best = em(
+            survey, min(first, em(drawn, search(sample, None)), key=lambda fit: float(fit.bic))
+        )
+    else:
+        best = continue_em(survey, search(sample := drawn, None), max_iter=max_iter, tol=tol)
     # A sample of half the rows has already shown every group.
     for _ in range(MOST_MISSED_GROUPS if len(rows) > 2 * search_size else 0):
         filled = completed(survey, best.mixture)
         if not len(missed := missed_group(filled, best.mixture, rng)):
             break
         sample = _boosted(sample, filled.take(missed))
-        rival = continue_em(survey, search(sample, best), max_iter=max_iter, tol=tol)
+        rival = em(survey, search(sample, best))
         if rival.bic >= best.bic:
             break
         best = rival
-    return best if whole else continue_em(rows, best, max_iter=max_iter, tol=tol)
+    return best if whole else em(rows, best)
 
 
 def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Array:

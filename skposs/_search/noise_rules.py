@@ -60,6 +60,8 @@ def background_is_group(fit: Fit) -> bool:
     mixture = fit.mixture
     if not mixture.n_noise or mixture.dof is None or mixture.weights[-1] < DIFFUSE_SHARE:
         return False
+    if fit.moments.counts[-1] > fit.n_rows / 2:  # noise is never most of the rows
+        return True
     variance = np.median(fit.moments.covariances[-1].diagonal())
     return bool(variance < DIFFUSE_VARIANCE and mixture.dof[0] < DIFFUSE_DOF)
 

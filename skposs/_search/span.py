@@ -11,8 +11,8 @@ import numpy as np
 
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
-from skposs._mixture.e_step import Moments, moments_of
-from skposs._mixture.em import Fit, run_em
+from skposs._mixture.e_step import moments_of
+from skposs._mixture.em import Fit, likeliest, run_em
 from skposs._mixture.m_step import Structure
 from skposs._search.bulk import find_bulk
 from skposs._search.family import MOST_FREE_DIRECTIONS, Family
@@ -50,7 +50,8 @@ def search_in_span(
     Z = undo_ties(rows.block, rng)
     bulk, distances = find_bulk(Z, rows.counts)
     # A far row counts as one on the bulk's edge: it may be one of a small group.
-    damping = np.minimum(distances[bulk].max() / (distances + 1e-100), 1)
+    edge = max(distances[bulk].max(), 1.0)
+    damping = edge / np.maximum(distances, edge)
     masks: list[Array | None] = [None]
     if family.n_directions is not None:
         promising = promising_columns(resampled(Z, rows.counts * bulk, len(rows), rng))
@@ -64,11 +65,9 @@ def search_in_span(
         )
         fit, result = search(span, family)
         members = fit.mixture.posterior(span.block)[0]
-        trust = np.ones(members.shape)
-        if family.noise:  # rows may be far out in directions that the span lacks
-            members[-1], trust[:-1] = np.maximum(members[-1], 1 - damping), damping
-        start = moments_of(rows.block, members, trust)
-        return _lifted(rows, start, replace(fit.structure, relevant=relevant), family), result
+        return _lifted(
+            rows, members, damping, replace(fit.structure, relevant=relevant), family
+        ), result
 
     return min(map(found_in, masks), key=lambda pair: round(float(pair[0].bic), 6))
 
@@ -88,8 +87,12 @@ def _span(Z: Array, rows: Rows, weights: Array, fewest: int, rng: np.random.Gene
     return Rows(scores.T, unchanged, rows.weights, complete=True)
 
 
-def _lifted(rows: Rows, start: Moments, found: Structure, family: Family) -> Fit:
-    """Return the best fit in all columns, one iteration from `start`, for each covariance type."""
+def _lifted(rows: Rows, members: Array, damping: Array, found: Structure, family: Family) -> Fit:
+    """Return the best fit in all columns, one iteration from the memberships (k, n)."""
+    parts = np.ones(members.shape)
+    if family.noise:  # rows may be far out in directions that the span lacks
+        members[-1], parts[:-1] = np.maximum(members[-1], 1 - damping), damping
+    start = moments_of(rows.block, members, parts)
     base = replace(found, uncorrelated=False, shrinkage=SHRINKAGE * family.scarce)
     q = len(start.counts) - found.n_noise
     structures = [
@@ -98,5 +101,4 @@ def _lifted(rows: Rows, start: Moments, found: Structure, family: Family) -> Fit
     ]
     if family.n_directions == "auto" and found.n_directions and q > 1:
         structures.append(base)
-    fits = (run_em(rows, start, structure, max_iter=1, tol=0) for structure in structures)
-    return min(fits, key=lambda fit: round(float(fit.bic), 6))
+    return run_em(rows, start, likeliest(structures, start), max_iter=1, tol=0)
