@@ -43,8 +43,9 @@ def marginal(model, x, side="both", **options):
         (stats.lognorm(1), 50, 0.85),
         (stats.expon(), 200, 0.9),
         (stats.poisson(5), 120, 0.86),
+        (stats.uniform(), 200, 0.9),
     ],
-    ids=["gaussian", "student", "lognormal", "exponential", "poisson"],
+    ids=["gaussian", "student", "lognormal", "exponential", "poisson", "uniform"],
 )
 def test_all_rates_hold_at_once(truth, n, least):
     assert (misses(truth, n) <= ALPHAS).all(axis=1).mean() >= least

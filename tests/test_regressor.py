@@ -71,7 +71,7 @@ def test_even_errors_get_an_even_width():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, 3))
     model = regressor().fit(X, X[:, 0] + rng.normal(size=N))
-    assert np.ptp(np.ptp(model.predict_interval(X), axis=1)) < 1e-9
+    assert np.ptp(np.ptp(model.predict_interval(X / 2), axis=1)) < 1e-9
 
 
 def test_noise_columns_do_not_shrink_the_limits():

@@ -27,14 +27,14 @@ def one_column(seed):
     return {
         "Real": real[0],
         "Negative": real[1],
-        "Real, 1,000": large[0],
-        "Its error": np.mean(large[2:]),
+        "Error, 1,000": np.mean(large[2:]),
         "Student": simulated(stats.t(5), 50, 200, seed, limits)[1],
         "Lognormal": simulated(stats.lognorm(1), 50, 150, seed, limits)[1],
+        "Uniform": simulated(stats.uniform(), 200, 100, seed, limits)[1],
         "Counts": simulated(stats.poisson(5), 120, 100, seed, limits)[1],
         "Gaussian width": simulated(stats.norm(), 30, 150, seed, limits)[3],
         "Pile": np.median([limits(x)[1] for x in piled]),
-        "Wild": np.median([limits(x, [0.01])[1] for x in wild]),
+        "Wild": np.median([limits(x)[0] for x in wild]),
         "Short tail": np.median([limits(x, [0.01])[0] for x in skewed]) + 50,
     }
 
@@ -64,12 +64,12 @@ def regressor(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(10, 200, 3))
     even = [np.ptp(default(x, x[:, 0] + rng.normal(size=200), x), axis=1) for x in X]
-    valid, _, worst, negative, score = on_real_tables(default, 400, 3, seed)
+    valid, _, worst, _, score = on_real_tables(our_intervals, 400, 2, seed)
     return {
         "Validity": valid,
         "Worst fifth": worst,
-        "Negative": negative,
         "Score": score,
+        "Default's score": on_real_tables(default, 400, 2, seed)[-1],
         "Uneven width": np.mean(np.std(even, axis=1) / np.mean(even, axis=1)),
     }
 
@@ -88,6 +88,7 @@ STUDIES = [
             "room for kurtosis": {LIMITS + "KURTOSIS_GAIN": 0},
             "the shared confidence": {LIMITS + "TWO_SIDED_SHARE": 1},
             "the floor of ranks": {LIMITS + "_floor": lambda *_: -np.inf},
+            "surer inner ranks": {LIMITS + "INNER_RANK": np.inf, LIMITS + "INNER_RATE": np.inf},
             "the ceiling of ranks": {LIMITS + "_ceiling": lambda *_: np.inf},
             "positivity": {LIMITS + "POSITIVE_REACH": 0},
             "rounding": {LIMITS + "_rounding": lambda *_: 0},

@@ -41,7 +41,9 @@ AVERAGE_CONFIDENCE = 0.8
 # allowance for kurtosis adds to them, and an error at one end is often made up at the other.
 TWO_SIDED_SHARE = 0.5
 # Ranks overrule a wider model once they are this many standard errors surer than was asked.
-CEILING_MARGIN = 1.0
+SURE_MARGIN = 1.0
+# From this rank or this rate inwards, a limit must reach those surer bounds too.
+INNER_RANK, INNER_RATE = 60.0, 0.25
 # The noncentral t is slow past this many rows, where its margin shrinks as their root.
 NONCENTRAL_ROWS = 5000
 # Limits stop here, so that the distance between two of them is finite.
@@ -68,6 +70,11 @@ class Terms:
         if self.confidence is None or self.tails == 1 or self.confidence < 0.5:
             return self.confidence
         return float(ndtr(TWO_SIDED_SHARE * ndtri(self.confidence)))
+
+    @property
+    def sure_confidence(self) -> float:
+        """The confidence from which ranks need no help from the model."""
+        return float(ndtr(ndtri(self.confidence or AVERAGE_CONFIDENCE) + SURE_MARGIN))
 
 
 def guarded_limits(values: Array, counts: Array, terms: Terms) -> Tabulated:
@@ -240,17 +247,21 @@ def _ceiling(values: Array, counts: Array, terms: Terms) -> Array:
     """Return the order statistics that no limit need pass; infinity where rows are too few."""
     if terms.widening > 1:  # dependent rows may have missed a part of the range
         return np.full(len(RATES), np.inf)
-    surer = ndtr(ndtri(terms.confidence or AVERAGE_CONFIDENCE) + CEILING_MARGIN)
-    ranks = _ranks_within(float(counts.sum()), float(surer)) / terms.tails
+    ranks = _ranks_within(float(counts.sum()), terms.sure_confidence) / terms.tails
     return np.where(ranks < 1, np.inf, _at_ranks(ranks, values, counts))
 
 
 def _floor(values: Array, counts: Array, sound: Array, terms: Terms) -> Array:
     """Return the order statistics that a limit must reach."""
     n, last_sound = float(counts.sum()), np.flatnonzero(sound)[-1]
+    ranks = _ranks_within(n, terms.shared_confidence)
+    if terms.confidence:
+        # Inner ranks are many and must all hold at once, and they are cheap to be sure of.
+        sure = _ranks_within(n, terms.sure_confidence)
+        inner = np.maximum(sure / INNER_RANK, RATES / INNER_RATE).clip(max=1) ** 2
+        ranks = ranks + inner * (sure - ranks)
     # A value stands for the middle of its rank, but no rate may deny the rows that were seen.
-    ranks = _ranks_within(n, terms.shared_confidence) / terms.tails + 0.5
-    ranks = np.minimum(ranks, RATES * (n + 1))
+    ranks = np.minimum(ranks / terms.tails + 0.5, RATES * (n + 1))
     floor = _at_ranks(ranks, np.minimum(values, values[last_sound]), counts)
     return floor if sound[-1] else np.maximum(floor, _wild_floor(ranks, values, counts, last_sound))
 
