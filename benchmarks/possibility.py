@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from _shared import print_table
 from scipy import stats
 from scipy.special import logsumexp
 from sklearn import datasets
@@ -49,6 +50,14 @@ PAPER = ((0.7, 0.3), (-2.0, 4.0), (0.8, 1.5))
 OVERLAPPING = ((0.5, 0.3, 0.2), (0.0, 3.0, 7.0), (1.0, 1.5, 0.7))
 RARE = ((0.98, 0.02), (0.0, 8.0), (1.0, 1.0))
 CONCENTRIC = ((0.8, 0.2), (0.0, 0.0), (1.0, 3.0))
+
+
+def student(d):
+    return lambda n, rng: rng.normal(size=(n, d)) / np.sqrt(rng.chisquare(5, (n, 1)) / 5)
+
+
+def lognormal(d):
+    return lambda n, rng: rng.lognormal(0, 0.5, (n, d))
 
 
 def rank_among(reference, scores):
@@ -115,10 +124,16 @@ def keeps_promise(possibility, alphas=ALPHAS):
     return bool((alarm_rates(possibility, alphas) <= alphas + slack).all())
 
 
+def moved(X, rng, size=6):
+    """Return the rows with one column each moved up by `size` of its standard deviations."""
+    return X + np.diag(size * X.std(axis=0))[rng.integers(X.shape[1], size=len(X))]
+
+
 def simulate(method, draw, n, k, repeats, seed, **options):
-    """Return the validity, and the median width of the 0.05-cut if the truth has a density."""
+    """Return the validity, the share of faults caught at 0.05, and the 0.05-cut's median width."""
     rng = np.random.default_rng(seed)
-    test, kept, volumes = draw(TEST_ROWS, rng), [], []
+    test, kept, caught, volumes = draw(TEST_ROWS, rng), [], [], []
+    faulty = moved(test[:1000], rng, 4)
     measured = isinstance(draw, Truth) and draw.d <= 5
     if measured:  # volumes by importance sampling
         probes = draw(TEST_ROWS, rng, widen=3)
@@ -127,17 +142,12 @@ def simulate(method, draw, n, k, repeats, seed, **options):
     for _ in range(repeats):
         possibility = method(draw(n, rng), k, **options)
         kept.append(keeps_promise(possibility(test)))
+        caught.append(np.mean(possibility(faulty) <= 0.05))
         if measured:
             inside = possibility(probes) >= 0.05
             volumes.append(np.inf if inside.all() else sizes @ inside)
     width = f" ({np.median(volumes) ** (1 / draw.d):.2f})" if measured else ""
-    return f"{np.mean(kept):.2f}{width}".replace("inf", "∞")
-
-
-def print_table(title, header, rows):
-    print(f"\n## {title}\n\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    return f"{np.mean(kept):.2f} / {np.mean(caught):.2f}{width}".replace("inf", "∞")
 
 
 def compare(title, cells, repeats, seed):
@@ -145,7 +155,8 @@ def compare(title, cells, repeats, seed):
         [name, n, k, *(simulate(method, draw, n, k, repeats, seed) for method in METHODS.values())]
         for name, draw, n, k in cells
     )
-    print_table(title, ["Rows", "n", "Components", *METHODS], rows)
+    print("\n##", title)
+    print_table(["Rows", "n", "Components", *METHODS], rows)
 
 
 def mixtures(repeats, seed):
@@ -162,12 +173,6 @@ def mixtures(repeats, seed):
 
 
 def misfits(repeats, seed):
-    def student(d):
-        return lambda n, rng: rng.normal(size=(n, d)) / np.sqrt(rng.chisquare(5, (n, 1)) / 5)
-
-    def lognormal(d):
-        return lambda n, rng: rng.lognormal(0, 0.5, (n, d))
-
     cells = [
         (f"{name}, d={d}", family(d), n, k)
         for name, family in [("Student, 5 dof", student), ("lognormal, sigma 0.5", lognormal)]
@@ -194,7 +199,8 @@ def confidence(repeats, seed):
         ]
         for name, draw, n, k in cells
     )
-    print_table("Confidence levels", ["Rows", "n", "Components", *map(str, levels)], rows)
+    print("\n##", "Confidence levels")
+    print_table(["Rows", "n", "Components", *map(str, levels)], rows)
 
 
 def real_tables():
@@ -229,10 +235,9 @@ def real(repeats, seed):
         for X in tables:
             for _ in range(max(repeats // len(tables), 1)):
                 train, test = np.split(rng.permutation(X), [200])
-                shifts = np.diag(6 * X.std(axis=0))[rng.integers(X.shape[1], size=len(test))]
                 possibility = method(train, k)
-                healthy, moved = possibility(test), possibility(test + shifts)
-                caught = alarm_rates(moved, alphas[:2])
+                healthy, faulty = possibility(test), possibility(moved(test, rng))
+                caught = alarm_rates(faulty, alphas[:2])
                 yield [*alarm_rates(healthy, alphas), keeps_promise(healthy, alphas), *caught]
 
     def row(name, method, k):
@@ -240,7 +245,8 @@ def real(repeats, seed):
         return [name, *(f"{rate:.2%}" for rate in means[:3]), *(f"{x:.2f}" for x in means[3:])]
 
     header = ["", "5% asked", "1% asked", "0.1% asked", "Validity", "Caught at 5%", "Caught at 1%"]
-    print_table("Real tables", header, (row(*contestant) for contestant in contestants))
+    print("\n##", "Real tables")
+    print_table(header, (row(*contestant) for contestant in contestants))
 
 
 if __name__ == "__main__":

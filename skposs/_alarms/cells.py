@@ -27,11 +27,15 @@ from skposs._typing import Array
 
 # There are sqrt(rows) cells, up to this many: prediction costs a distance for each.
 MOST_CELLS = 64
+# Each cell also sees this many rows for each column that have the cells' pooled covariance.
+MADE_UP_ROWS = 0.5
 FOLDS = 10
 # Cells are fitted to at most this many rows. A larger table can spare half of its own for ranks.
 FITTED_ROWS = 8192
 # The variance along a rare flag: so large that raising the flag costs nothing.
 FLAT = 1e6
+# A rare flag moves another column only if that shows by this many standard errors.
+CLEAR_EFFECT = 3.0
 
 
 def cross_fit_cells(
@@ -108,7 +112,7 @@ class CellPlan:
         moments = moments_of((_as_rows(Z) if effects.size else self.rows).block, members)
 
         pooled = pooled_covariance(moments.counts[:k], moments.covariances[:k])
-        covariances = topped_up(moments.counts, moments.covariances, pooled, len(Z) / 2)
+        covariances = topped_up(moments.counts, moments.covariances, pooled, MADE_UP_ROWS * len(Z))
         covariances *= 1 - self.shrinkage
         diagonals(covariances)[...] += self.shrinkage * diagonals(pooled) + self.floor
         if effects.size:
@@ -134,15 +138,12 @@ def _as_rows(Z: Array) -> Rows:
 
 
 def _without_flags(Z: Array, weights: Array, rare: Array) -> tuple[Array, Array]:
-    """Return the rows as if no rare flag were raised, and the effect (d, flags) of raising each.
-
-    Effects are those of a linear regression, where they pass three standard errors.
-    """
+    """Return the rows as if no rare flag were raised, and the effect (d, flags) of raising each."""
     if not rare.any():
         return Z, np.empty((len(Z), 0))
     flags, roots = Z[rare], np.sqrt(weights)
     design = np.vstack([flags, np.ones(len(weights))]) * roots
     effects = np.linalg.lstsq(design.T, (Z * roots).T, rcond=1e-9)[0][:-1].T
-    effects *= np.square(effects) * (np.square(flags) @ weights) > 3**2
+    effects *= np.square(effects) * (np.square(flags) @ weights) > CLEAR_EFFECT**2
     effects[rare] = np.eye(len(flags))
     return Z - effects @ flags, effects

@@ -124,9 +124,14 @@ def _column_growth(X: Array, n_rows: float) -> Array:
 
 def _growth(series: Array, held_out: Array, n_rows: float) -> Array:
     """Return the share by which each column of unit variance must grow."""
-    excess, (_, fine, n_runs) = np.maximum(held_out - 1, 0), _slow_shares(series)
-    error_of_mean = np.sqrt(fine / (n_runs - 1)) - n_rows**-0.5
-    return excess * (1 + excess / UNSURE_EXCESS) + error_of_mean.clip(0) + _drift(series)
+    excess = np.maximum(held_out - 1, 0)
+    return excess * (1 + excess / UNSURE_EXCESS) + _error_of_mean(series, n_rows) + _drift(series)
+
+
+def _error_of_mean(series: Array, n_rows: float) -> Array:
+    """Return the standard error by batch means, less that of as many independent rows."""
+    _, fine, n_runs = _slow_shares(series)
+    return np.maximum(np.sqrt(fine / (n_runs - 1)) - n_rows**-0.5, 0)
 
 
 def _drift(series: Array) -> Array:

@@ -12,7 +12,7 @@ from skposs._typing import Array
 LEVEL = 0.002
 # A table that was sorted by class has few steps, each at least this many standard deviations high.
 MOST_STEPS, STEP_HEIGHT = 9, 2.5
-# Between such steps, successive rows correlate less than this. A ramp cut into steps gives 0.5.
+# Between such steps, successive rows correlate less than this.
 MOST_MEMORY = 0.4
 # The quantiles of a sorted column at which the others' dependence on it may bend.
 KNOTS = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
@@ -72,8 +72,7 @@ def runs_differ(X: Array, partitions: list[Array]) -> bool:
 
 def without_sorting(X: Array) -> Array:
     """Take out of the rows what sorting by a column, or by a few classes, would explain."""
-    steps = np.diff(X, axis=0)
-    for key in np.flatnonzero((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0))[:1]:
+    for key in _sorted_columns(X)[:1]:
         hinges = np.maximum(X[:, [key]] - np.unique(np.quantile(X[:, key], KNOTS)), 0)
         design = np.column_stack([np.ones(len(X)), hinges])
         rest = X - design @ np.linalg.lstsq(design, X, rcond=None)[0]
@@ -81,6 +80,11 @@ def without_sorting(X: Array) -> Array:
         if not runs_differ(rest, every_scale(len(X))):
             return rest
     return _without_classes(X)
+
+
+def _sorted_columns(X: Array) -> Array:
+    steps = np.diff(X, axis=0)
+    return np.flatnonzero((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0))
 
 
 def _without_classes(X: Array) -> Array:
@@ -117,16 +121,14 @@ def _measure_steps(white: Array, edges: Array) -> tuple[Array, Array]:
     rest = _less_run_means(white, edges)
     jumps = np.diff((white - rest)[edges[:-1]], axis=0)
     axes = np.linalg.solve(rest.T @ rest / n + 1e-3 * np.eye(d), jumps.T)
+    squares = np.einsum("id,di->i", jumps, axes) + 1e-12
     luck = 3 * d * (1 / sizes[:-1] + 1 / sizes[1:])
-    whole = np.sqrt(np.maximum(np.einsum("id,di->i", jumps, axes) - luck, 0))
     # Only the part that is made close to the edge counts, or a ramp would pass for a staircase.
     sums, inner, reach = np.cumsum(white, axis=0), edges[1:-1] - 1, sizes // 4
     after = (sums[inner + reach[1:]] - sums[inner]) / reach[1:, None]
     before = (sums[inner] - sums[inner - reach[:-1]]) / reach[:-1, None]
-    sudden = np.einsum("id,di->i", after - before, axes) / (
-        np.einsum("id,di->i", jumps, axes) + 1e-12
-    )
-    return whole * np.minimum(sudden, 1), axes
+    sudden = np.minimum(np.einsum("id,di->i", after - before, axes) / squares, 1)
+    return sudden * np.sqrt(np.maximum(squares - luck, 0)), axes
 
 
 def _less_run_means(X: Array, edges: Array) -> Array:

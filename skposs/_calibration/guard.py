@@ -19,7 +19,7 @@ UNSEEN_REACH = 12.0
 
 
 def guarded(model: Array, ranked: Array, estimate: Estimate, log_p_value: float) -> Array:
-    """Raise the `model`'s log-possibilities towards those that ranks alone give, as evidence asks."""
+    """Raise the `model`'s log-possibilities towards the `ranked` ones, as evidence asks."""
     if log_p_value < np.log(MISFIT_LEVEL) or estimate.purity.min() < 1 - OVERLAP:
         return np.maximum(model, ranked)
     low, high = np.log(USUAL_RATES)

@@ -79,7 +79,7 @@ class ModelCheck:
             promised = np.maximum(promised, log_share_seen(grid, *self.held_out) - np.log(share))
             promised = guarded(promised, ranked, estimate, self.log_p_value)
             if estimate.may_lack_a_group:
-                typical = weighted_quantile(*self.held_out, 0.5) ** 2
+                typical = float(weighted_quantile(*self.held_out, 0.5)) ** 2
                 room = room_for_unseen_group(grid, typical, estimate.total, confidence)
                 promised = np.maximum(promised, room)
         return Scored(self.score, Curve(self.unit, falling(promised)))
