@@ -15,8 +15,8 @@ from possibility import (
 
 from stages import Study
 
-CELLS, GUARD, MISFIT = (
-    "skposs._alarms.cells",
+CELLS = "skposs._alarms.cells"
+GUARD, MISFIT = (
     "skposs._calibration.guard",
     "skposs._calibration.misfit",
 )
@@ -73,7 +73,7 @@ STUDIES = [
         {
             "the guard's tail": {f"{GUARD}.TAIL_EVIDENCE": (1e-9, 1e-10)},
             "sparing the usual rates": {f"{GUARD}.USUAL_RATES": (1e-9, 1e-9)},
-            "distrust of overlap": {f"{GUARD}.OVERLAP": 1.0},
+            "the guard for overlap": {f"{GUARD}.OVERLAP": 1.0},
             "room for an unseen group": {f"{GUARD}.UNSEEN_SHARE": 0.5},
             "the margin on the tail's index": {"skposs._calibration.ranks.TAIL_MARGIN": 0.0},
             "the test of skewness": {f"{MISFIT}._log_skewness_p_value": lambda *_: 0.0},

@@ -90,7 +90,7 @@ def fit_alarm(
             parts = [Featurewise([feature], [marginal])]
             misfit = promise.guard and check_model(estimate, fitted).rejected
             return replace(alarm, parts=parts, misfit=misfit)
-    held = _completed(held, estimate) if promise.conformal else fitted
+    held = _completed(held, estimate, unseen=True) if promise.conformal else fitted
     return _with_score(alarm, fitted, held, rare, promise, dependence)
 
 
@@ -143,7 +143,8 @@ def _calibrated_cells(
     score, held_out = cross_fit_cells(rows, rare, components)
     typical = float(weighted_quantile(*held_out, 0.5))
     grid = knots(typical + 1)
-    bound = log_tail_bound(grid, *held_out, promise.confidence) - np.log(share)
+    # Among cells a depth has no natural zero, so the tail is measured from the typical row.
+    bound = log_tail_bound(grid, *held_out, promise.confidence, typical**2) - np.log(share)
     if estimate.may_lack_a_group:
         room = room_for_unseen_group(grid, typical**2, estimate.total, promise.confidence)
         bound = np.maximum(bound, room)
@@ -160,13 +161,17 @@ def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
     return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))
 
 
-def _completed(rows: Rows, estimate: Estimate) -> Rows:
+def _completed(rows: Rows, estimate: Estimate, *, unseen: bool = False) -> Rows:
     """Fill the holes by a draw, and count the rows for only what was observed of them.
 
-    With its holes, a training row would score too low to stand for a whole new one. One group is
-    drawn from a Student component, which follows a heavy tail.
+    With its holes, a training row would score too low to stand for a whole new one. Draws lack the
+    estimate's error, so they are widened by it; twice for rows that the estimate has not seen.
     """
     if not rows.has_holes:
         return rows
-    filled = completed(rows, estimate.mixture if len(estimate.counts) > 1 else None)
+    mixture, m = estimate.mixture, estimate.covariance_rows[:, None, None]
+    d = 1 if estimate.diagonal else mixture.n_features
+    inflation = (m / np.maximum(m - d - 2, m / 3)) ** (2 if unseen else 1)
+    wider = Mixture.gaussian(mixture.weights, mixture.means, mixture.covariances * inflation)
+    filled = completed(rows, wider)
     return replace(filled, weights=filled.counts * observed_share(rows))

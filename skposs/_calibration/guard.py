@@ -3,13 +3,12 @@
 import numpy as np
 
 from skposs._calibration.estimate import Estimate
-from skposs._calibration.misfit import MISFIT_LEVEL
 from skposs._typing import Array
 
 # A heavy tail is hard to detect and cheap to allow for, so it fades in between these p-values.
 TAIL_EVIDENCE = (0.5, 0.25)
-# Rates between these are dear to widen and little moved by a tail; only rejection widens them.
-USUAL_RATES = (0.03, 0.3)
+# Rates between these are dear to widen and little moved by a tail, so they wait for this p-value.
+USUAL_RATES, CLEAR_EVIDENCE = (0.03, 0.3), 0.03
 # Components that share this much of their rows describe a shape, not groups. Such a fit absorbs
 # the evidence against it and says little about its own tails.
 OVERLAP = 0.015
@@ -20,7 +19,7 @@ UNSEEN_REACH = 12.0
 
 def guarded(model: Array, ranked: Array, estimate: Estimate, log_p_value: float) -> Array:
     """Raise the `model`'s log-possibilities towards the `ranked` ones, as evidence asks."""
-    if log_p_value < np.log(MISFIT_LEVEL) or estimate.purity.min() < 1 - OVERLAP:
+    if log_p_value < np.log(CLEAR_EVIDENCE) or estimate.purity.min() < 1 - OVERLAP:
         return np.maximum(model, ranked)
     low, high = np.log(USUAL_RATES)
     ranked = np.where(ranked > high, ranked, np.minimum(ranked, low))

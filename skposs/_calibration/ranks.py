@@ -103,18 +103,19 @@ def log_share_seen(grid: Array, scores: Array, weights: Array) -> Array:
         return np.log(counts[np.searchsorted(scores, grid)] / (weights.sum() + 1))
 
 
-def log_tail_bound(grid: Array, radii: Array, weights: Array, confidence: float | None) -> Array:
+def log_tail_bound(
+    grid: Array, radii: Array, weights: Array, confidence: float | None, origin: float = 0.0
+) -> Array:
     """Bound the log chance of passing each radius of `grid`, from increasing held-out `radii`.
 
     Each radius gets the bound of its rank. The top ranks are too noisy to lean on one by one, so
-    one power law in the squared radius, less its median, takes their place and goes on past them.
+    one power law in the squared radius, less `origin`, takes their place and goes on past them.
     """
     n = weights.sum()
     # Rows at one radius are passed together, so the bound there is that of the last of them.
     bounds = log_rank_bound(weight_at_least(weights), n, confidence)
     out = np.interp(grid, radii, bounds, left=0.0)
-    middle = weighted_quantile(radii, weights, 0.5) ** 2
-    logs, grid_logs = (np.log(np.maximum(each**2 - middle, 1e-9)) for each in (radii, grid))
+    logs, grid_logs = (np.log(np.maximum(each**2 - origin, 1e-9)) for each in (radii, grid))
     threshold, count, excess = fit_tail(logs, weights)
     count = max(count, 1)
     margin = 1 + TAIL_MARGIN * max(ndtri(confidence or 0.5), 0) / np.sqrt(count)

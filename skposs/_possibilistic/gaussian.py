@@ -126,7 +126,8 @@ class PossibilisticGaussian(PossibilisticEstimator):
     def _estimate_components(self, rows: Rows) -> Estimate:
         observed = observed_share(rows)
         diagonal = too_few_rows(observed * min(len(rows), rows.total), rows.n_features)
-        return estimate_from(one_component(rows), np.ones(1), diagonal=diagonal, observed=observed)
+        moments = one_component(rows, diagonal=diagonal)
+        return estimate_from(moments, np.ones(1), diagonal=diagonal, observed=observed)
 
     def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
         return gaussian_error_test(rows)

@@ -1,4 +1,4 @@
-"""Simulated coverage. The bounds leave about three standard errors."""
+"""Simulated coverage. A method with validity 0.8 passes the main tests once in 25 at most."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ from scipy import stats
 from sklearn.datasets import load_diabetes
 
 from skposs import PossibilisticGaussian, PossibilisticGMM
+
+pytestmark = pytest.mark.slow
 
 ALPHAS = np.array([0.5, 0.2, 0.05, 0.01, 0.001])
 
@@ -72,13 +74,13 @@ def test_lower_confidence_is_not_wasted():
     ids=["paper", "overlapping", "rare", "rare-auto", "concentric"],
 )
 def test_mixture_keeps_the_promise(draw, n, k):
-    assert validity(PossibilisticGMM(k, random_state=0), draw, n, 30) >= 0.83
+    assert validity(PossibilisticGMM(k, random_state=0), draw, n, 80) >= 0.88
 
 
 @pytest.mark.parametrize("draw", [student, lognormal, uniform])
 def test_guard_restores_the_promise_on_rows_that_are_not_gaussian(draw):
     assert validity(PossibilisticGaussian(guard=False), draw, 200, 60) <= 0.2
-    assert validity(PossibilisticGaussian(), draw, 200, 60) >= 0.83
+    assert validity(PossibilisticGaussian(), draw, 200, 200) >= 0.86
 
 
 def test_misfit_is_reported_for_skewed_rows_and_seldom_for_gaussian_ones():
@@ -171,3 +173,42 @@ def test_intervals_cover_a_far_group_too_rare_for_the_sample(seed):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal(300_000) + 30 * (rng.random(300_000) < 3e-4)
     assert np.mean(PossibilisticGaussian().fit(x[:, None]).marginal()(x) < 1e-4) <= 1e-4
+
+
+def test_guard_allows_for_a_tail_that_the_tests_cannot_prove():
+    rates = alarm_rates(PossibilisticGaussian(), student, 50, 200)[:, -1]
+    assert np.mean(rates <= 0.0016) >= 0.85
+
+
+def test_guard_leaves_the_usual_cuts_of_gaussian_rows_alone():
+    rng, new = np.random.default_rng(0), np.array([[2.6, 0.0]])
+    pairs = [
+        [PossibilisticGaussian(guard=g).fit(X).predict_possibility(new)[0] for g in (True, False)]
+        for X in rng.normal(size=(100, 50, 2))
+    ]
+    guarded, exact = np.transpose(pairs)
+    assert np.mean(np.isclose(guarded, exact, rtol=0.02)[exact > 0.03]) >= 0.8
+
+
+def test_skew_is_seen_before_its_tail():
+    rng = np.random.default_rng(0)
+    samples = rng.beta(2, 8, (30, 150, 3))
+    assert np.mean([PossibilisticGaussian().fit(X).misfit_ for X in samples]) >= 0.9
+
+
+def test_components_that_overlap_rest_on_fewer_rows_than_they_hold():
+    def share_of_rows(gap):
+        X = mixture(2, (0.5, 0.5), (0.0, gap), (1.0, 1.0))(100, np.random.default_rng(0))
+        estimate = PossibilisticGMM(2, random_state=0).fit(X)._alarm.estimate
+        return estimate.effective_rows.sum() / estimate.total
+
+    assert share_of_rows(20.0) == pytest.approx(1)
+    assert share_of_rows(2.0) < 0.9
+
+
+def test_a_mixture_that_only_describes_a_shape_is_guarded():
+    def heavy(n, rng):
+        return student(n, rng)[:, :2]
+
+    rates = alarm_rates(PossibilisticGMM(2, random_state=0), heavy, 200, 100)[:, -1]
+    assert np.mean(rates <= 0.0016) >= 0.9
