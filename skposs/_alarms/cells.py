@@ -39,19 +39,20 @@ CLEAR_EFFECT = 3.0
 
 
 def cross_fit_cells(
-    rows: Rows, rare: Array, components: Mixture | None
+    rows: Rows, rare: Array, small: Mixture, many: bool
 ) -> tuple[Depth, tuple[Array, Array]]:
     """Return the cells' score, and the rows' held-out scores, increasing, with their weights.
 
-    `rare` (d,) marks the rare flags. Given `components`, those are the cells.
+    `rare` (d,) marks the rare flags. Unless there are to be `many`, the cells are the `small`
+    mixture's components.
     """
     if len(rows) > FITTED_ROWS:
         fitted, held = halves(rows)
-        score = fit_cells(fitted, rare, components)
+        score = fit_cells(fitted, rare, small, many)
         return score, collect_scores(held, score)
     rng = generator_from(rows)
     rows, fold = deal_folds(rows.sample(FITTED_ROWS, rng), FOLDS, rng)
-    plan = CellPlan.of(rows, rare, components)
+    plan = CellPlan.of(rows, rare, small, many)
     cells, log_density = plan.fit(rows.counts), np.empty(len(rows))
     for each in np.unique(fold):
         index = np.flatnonzero(fold == each)
@@ -62,10 +63,10 @@ def cross_fit_cells(
     return Depth(cells), distinct_values(depths.round(7), rows.counts)
 
 
-def fit_cells(rows: Rows, rare: Array, components: Mixture | None) -> Depth:
+def fit_cells(rows: Rows, rare: Array, small: Mixture, many: bool) -> Depth:
     """Return the score of cells that were fitted to the rows, or to a sample of them."""
     sample = rows.sample(FITTED_ROWS, np.random.default_rng(0))
-    return Depth(CellPlan.of(sample, rare, components).fit(sample.counts))
+    return Depth(CellPlan.of(sample, rare, small, many).fit(sample.counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class CellPlan:
     shrinkage: float = 0.0
 
     @classmethod
-    def of(cls, rows: Rows, rare: Array, components: Mixture | None) -> CellPlan:
+    def of(cls, rows: Rows, rare: Array, small: Mixture, many: bool) -> CellPlan:
         """Examine the columns, and choose the shrinkage."""
         Z, counts = rows.block.Z, rows.counts
         wild = wild_rows(Z, counts)
@@ -91,8 +92,11 @@ class CellPlan:
         stds = np.sqrt(np.square(Z - Z @ shares[:, None]) @ shares)
         stds[stds < 1e-10] = 1
         ties = find_ties(Z[:, ~wild], counts[~wild])
-        floor = 1e-14 * stds**2 + (0 if ties is None else ties.rounding)
-        members = None if components is None else components.posterior(rows.block)[0]
+        floor = 1e-14 * stds**2 + (0 if ties is None else ties.rounding * ~rare)
+        members = None if many else small.posterior(rows.block)[0]
+        # Measured by the spread within the small mixture's groups, the gaps between them stay wide.
+        within = np.sqrt(small.weights @ diagonals(small.covariances))
+        stds = np.minimum(stds, np.maximum(within, np.sqrt(floor)))
         # The folds share most of their seeds with the whole, so their cells are like its own.
         seeds = np.argsort(generator_from(rows).exponential(size=len(rows)) / counts)
         n_cells = min(int(np.sqrt(min(len(rows), rows.total))), MOST_CELLS, most_components(len(Z)))
@@ -130,7 +134,7 @@ class CellPlan:
             rng = np.random.default_rng(0)
             members = kmeans(view, weights, len(first), rng, tries=1, steps=4, centers=start)[0]
         members = members * weights
-        return members[members.sum(axis=1) > 1e-9]
+        return members[members.sum(axis=1) > 1e-9 * weights.sum()]
 
 
 def _as_rows(Z: Array) -> Rows:

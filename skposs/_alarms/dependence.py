@@ -15,9 +15,11 @@ from skposs._alarms.order import (
     even_edges,
     every_scale,
     principal_parts,
+    run_means,
     runs_differ,
     without_sorting,
 )
+from skposs._calibration.scale import tolerance_scale
 from skposs._data.rows import Rows
 from skposs._data.wild import wild_rows
 from skposs._mixture.completion import completed
@@ -41,25 +43,54 @@ class Dependence:
 
     extra: Array  # (d, d): to be added to every covariance
     growth: Array  # (d,): the share by which a column's variance grows when it is judged alone
-    examined_all: bool  # there were enough rows for every direction
+    examined_all: bool = True  # there were enough rows for every direction
+    evidence: float = 1.0  # the share of the rows that they are worth in a test
 
 
 def find_dependence(rows: Rows, *, by_order: bool) -> Dependence | None:
-    """Examine rows by their units, if they have any, and in their order. None if independent."""
+    """Examine rows by their units, if they have any, and in their order. None if independent.
+
+    Units that follow one another in time, or are too few for the columns, are treated as a log.
+    """
     if not by_order and rows.units is None:
         return None
     X, unit_edges = _sequence(rows)
-    n = len(X)
-    if not (2 < len(unit_edges) <= n and n >= FEWEST_ROWS / 3 and runs_differ(X, [unit_edges])):
-        if not by_order or n < FEWEST_ROWS or not runs_differ(X, every_scale(n)):
-            return None
+    if 2 < len(unit_edges) <= len(X) and len(X) >= FEWEST_ROWS / 3 and runs_differ(X, [unit_edges]):
+        means = run_means(X, unit_edges)
+        in_order = by_order and len(means) >= FEWEST_ROWS / 3 and _wanders(means)
+        if len(means) > 2 * X.shape[1] and not in_order:
+            return _between_units(X, unit_edges)
+    elif by_order and len(X) >= FEWEST_ROWS and _wanders(X):
         X = without_sorting(X)
-        if not runs_differ(X, every_scale(n)):
+        if not _wanders(X):
             return None
+    else:
+        return None
+    return _in_slow_directions(X, rows.total)
 
+
+def _wanders(X: Array) -> bool:
+    return runs_differ(X, every_scale(len(X)))
+
+
+def _between_units(X: Array, edges: Array) -> Dependence:
+    """Widen what lies between independent units as a Gaussian of that few rows would be widened."""
+    X, d = X - X.mean(axis=0), X.shape[1]
+    offsets, n_units = between(X, edges), len(X) ** 2 / np.square(np.diff(edges)).sum()
+    n_units = max(n_units, d + 2)
+    jointly, alone = (
+        tolerance_scale(n_units, each, 0.95) ** 2 * n_units / (n_units - 1) - 1 for each in (d, 1)
+    )
+    shares = np.square(offsets).sum(axis=0) / (X.var(axis=0) + 1e-18)
+    evidence = min((n_units - 1) / len(X) / shares.mean(), 1)
+    return Dependence(jointly * offsets.T @ offsets, alone * shares, evidence=evidence)
+
+
+def _in_slow_directions(X: Array, n_rows: float) -> Dependence:
+    """Widen rows (n, d) in order, which stand for `n_rows`."""
     white, loadings = principal_parts(X)
     directions = _slow_directions(white)
-    growth = _growth(white @ directions, _held_out_variances(white), rows.total)
+    growth = _growth(white @ directions, _held_out_variances(white), n_rows)
     patterns = np.linalg.solve(directions, loadings)
     extra = (patterns.T * growth) @ patterns
     examined_all = len(loadings) == X.shape[1]
@@ -68,7 +99,7 @@ def find_dependence(rows: Rows, *, by_order: bool) -> Dependence | None:
         alone = np.linalg.inv(loadings).T
         precisions = np.square(alone).sum(axis=0)
         extra += np.diag(LONE_SHARE * _drift(white @ alone / np.sqrt(precisions)) / precisions)
-    return Dependence(extra, _column_growth(X, rows.total), examined_all)
+    return Dependence(extra, _column_growth(X, n_rows), examined_all)
 
 
 def _sequence(rows: Rows) -> tuple[Array, Array]:

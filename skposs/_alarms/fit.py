@@ -88,7 +88,7 @@ def fit_alarm(
         marginal = alarm.marginal(columns, feature, "both")
         if isinstance(marginal, Tabulated):
             parts = [Featurewise([feature], [marginal])]
-            misfit = promise.guard and check_model(estimate, fitted).rejected
+            misfit = promise.guard and check_model(estimate, fitted).rejected(_evidence(dependence))
             return replace(alarm, parts=parts, misfit=misfit)
     held = _completed(held, estimate, unseen=True) if promise.conformal else fitted
     return _with_score(alarm, fitted, held, rare, promise, dependence)
@@ -107,20 +107,21 @@ def _with_score(
     wide = estimate.diagonal
     plain = estimate.widened(np.diag(FLAT * rare)) if wide else estimate
     check = check_model(plain, fitted if promise.guard else None)
+    misfit = check.rejected(_evidence(dependence))
     unexamined = dependence is not None and not dependence.examined_all
-    by_cells = promise.guard and (check.rejected or rare.any() or wide or unexamined)
+    by_cells = promise.guard and (misfit or rare.any() or wide or unexamined)
     # Many cells would trace the very path that dependent rows happened to take.
-    components = None if promise.any_count and dependence is None else estimate.mixture
+    many = promise.any_count and dependence is None
     parts: list[Scored | Conformal]
     if promise.conformal:
-        score = fit_cells(fitted, rare, components) if by_cells and not wide else None
+        score = fit_cells(fitted, rare, estimate.mixture, many) if by_cells and not wide else None
         parts = [conformalize(plain, held, score)]
     elif not by_cells:
         parts = [check.calibrated(promise.confidence)]
     else:
         # Among very many columns one wild value barely moves a distance, so each is watched too.
         share = SINGLE_COLUMN_SHARE if wide else 0.0
-        parts = [_calibrated_cells(estimate, fitted, rare, components, promise, 1 - share)]
+        parts = [_calibrated_cells(estimate, fitted, rare, many, promise, 1 - share)]
         parts += [check.calibrated(promise.confidence, share)] if wide else []
     if by_cells:
         explained = _for_explaining(estimate, fitted)
@@ -128,27 +129,30 @@ def _with_score(
         parts = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
         explained = explained.widened(dependence.extra)
     kept = None if explained is estimate else explained
-    return replace(alarm, parts=parts, explained=kept, misfit=check.rejected)
+    return replace(alarm, parts=parts, explained=kept, misfit=misfit)
 
 
 def _calibrated_cells(
     estimate: Estimate,
     rows: Rows,
     rare: Array,
-    components: Mixture | None,
+    many: bool,
     promise: Promise,
     share: float,
 ) -> Scored:
     """Return the possibility of the cells' score, which spends this `share` of the false alarms."""
-    score, held_out = cross_fit_cells(rows, rare, components)
+    score, held_out = cross_fit_cells(rows, rare, estimate.mixture, many)
     typical = float(weighted_quantile(*held_out, 0.5))
     grid = knots(typical + 1)
-    # Among cells a depth has no natural zero, so the tail is measured from the typical row.
-    bound = log_tail_bound(grid, *held_out, promise.confidence, typical**2) - np.log(share)
+    bound = log_tail_bound(grid, *held_out, promise.confidence, centered=True) - np.log(share)
     if estimate.may_lack_a_group:
         room = room_for_unseen_group(grid, typical**2, estimate.total, promise.confidence)
         bound = np.maximum(bound, room)
     return Scored(score, Curve(typical + 1, falling(bound)))
+
+
+def _evidence(dependence: Dependence | None) -> float:
+    return 1.0 if dependence is None else dependence.evidence
 
 
 def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
@@ -156,7 +160,7 @@ def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
     sample = rows.sample(FITTED_ROWS, np.random.default_rng(0))
     if not estimate.diagonal and not wild_rows(sample.block.Z, sample.counts).any():
         return estimate
-    mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture).mixture
+    mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture, False).mixture
     counts = np.full(len(mixture.weights), estimate.total)
     return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))
 

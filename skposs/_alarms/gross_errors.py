@@ -1,8 +1,6 @@
 """Find the gross errors among training rows: those that a fit to the clean ones rules out."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -28,7 +26,35 @@ NEIGHBOUR = (0.02, 4)
 NEIGHBOUR_POOL = 512
 
 
-def gaussian_error_test(rows: Rows) -> Callable[[Block], Array]:
+@dataclass(frozen=True, eq=False)
+class ErrorTest:
+    """An estimate from the clean rows, and the chance below which it calls a row an error."""
+
+    estimate: Estimate
+    rate: float
+
+    def __call__(self, block: Block) -> Array:
+        """Mark the rows that every component would give less often than `rate`."""
+        estimate, rate = self.estimate, self.rate
+        mixture, rows = estimate.mixture, estimate.covariance_rows[:, None]
+        d = mixture.n_features
+        if estimate.diagonal:
+            stds = 1 / np.einsum("kii->ki", mixture.whiteners)
+            scores = map(LargestDeviation, mixture.means[..., None], stds[..., None])
+            distances, rate, d = np.array([score(block) ** 2 for score in scores]), rate / d, 1
+        else:
+            distances = mixture.distances(block)
+        # Hotelling's quantile.
+        limits = (1 / betaincinv((rows - d) / 2, d / 2, rate) - 1) * (rows - 1 / rows)
+        return (distances > limits).all(axis=0)
+
+    def widened(self, extra: Array) -> "ErrorTest":
+        """Return the test with `extra` (d, d) added to every covariance."""
+        extra = np.diag(np.diag(extra)) if self.estimate.diagonal else extra
+        return replace(self, estimate=self.estimate.widened(extra))
+
+
+def gaussian_error_test(rows: Rows) -> ErrorTest:
     """Return the test against one Gaussian, grown from the most concentrated half of the rows."""
     size = max(SEARCH_ROWS[0], 10 * rows.n_features)
     sample = rows.sample(size, np.random.default_rng(0))
@@ -38,7 +64,7 @@ def gaussian_error_test(rows: Rows) -> Callable[[Block], Array]:
     return _grown_test(rows, sample, np.ones((1, len(sample))), clean, diagonal)
 
 
-def mixture_error_test(rows: Rows, search: Search) -> Callable[[Block], Array]:
+def mixture_error_test(rows: Rows, search: Search) -> ErrorTest:
     """Return the test against a mixture that was fitted beside a noise component."""
     sample = rows.sample(max(SEARCH_ROWS[0], 20 * rows.n_features), search.rng)
     if search.sizes[-1] == 1 or too_few_rows(min(len(sample), sample.total) / 2, rows.n_features):
@@ -52,36 +78,21 @@ def mixture_error_test(rows: Rows, search: Search) -> Callable[[Block], Array]:
 
 def _grown_test(
     rows: Rows, sample: Rows, members: Array, clean: Array, diagonal: bool
-) -> Callable[[Block], Array]:
+) -> ErrorTest:
     """Refit on the clean rows and admit all that are plausible, until none is left to admit."""
     plain = replace(sample, columns=sample.columns.exact).block
     rate = FALSE_ERROR_RATE / rows.total
     for _ in range(MOST_GROWTH_STEPS):
-        estimate = _estimate(sample.block, members * clean, diagonal)
-        grown = clean | ~_is_gross(estimate, rate, plain)
+        test = ErrorTest(_estimate(sample.block, members * clean, diagonal), rate)
+        grown = clean | ~test(plain)
         if (grown == clean).all():
             break
         clean = grown
-    return partial(_is_gross, estimate, rate)
+    return test
 
 
 def _estimate(block: Block, members: Array, diagonal: bool) -> Estimate:
     return estimate_from(moments_of(block, members), np.ones(len(members)), diagonal=diagonal)
-
-
-def _is_gross(estimate: Estimate, rate: float, block: Block) -> Array:
-    """Mark the rows that every component would give less often than `rate`."""
-    mixture, rows = estimate.mixture, estimate.covariance_rows[:, None]
-    d = mixture.n_features
-    if estimate.diagonal:
-        stds = 1 / np.einsum("kii->ki", mixture.whiteners)
-        scores = map(LargestDeviation, mixture.means[..., None], stds[..., None])
-        distances, rate, d = np.array([score(block) ** 2 for score in scores]), rate / d, 1
-    else:
-        distances = mixture.distances(block)
-    # Hotelling's quantile.
-    limits = (1 / betaincinv((rows - d) / 2, d / 2, rate) - 1) * (rows - 1 / rows)
-    return (distances > limits).all(axis=0)
 
 
 def _isolated(rows: Rows, rng: np.random.Generator) -> Array:

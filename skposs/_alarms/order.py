@@ -29,9 +29,14 @@ def every_scale(n: int) -> list[Array]:
     return [*halvings, np.r_[0 : n - 1 : 2, n]]
 
 
+def run_means(X: Array, edges: Array) -> Array:
+    """Return the mean (runs, d) of each run."""
+    return np.add.reduceat(X, edges[:-1]) / np.diff(edges)[:, None]
+
+
 def between(centered: Array, edges: Array) -> Array:
     """Return B (runs, d) such that B'B is the part of the covariance that lies between runs."""
-    return np.add.reduceat(centered, edges[:-1]) / np.sqrt(np.diff(edges) * len(centered))[:, None]
+    return run_means(centered, edges) * np.sqrt(np.diff(edges) / len(centered))[:, None]
 
 
 def principal_parts(X: Array) -> tuple[Array, Array]:
@@ -119,7 +124,7 @@ def _measure_steps(white: Array, edges: Array) -> tuple[Array, Array]:
     """Return each step's Mahalanobis height, less what luck gives, and its direction (d, steps)."""
     (n, d), sizes = white.shape, np.diff(edges)
     rest = _less_run_means(white, edges)
-    jumps = np.diff((white - rest)[edges[:-1]], axis=0)
+    jumps = np.diff(run_means(white, edges), axis=0)
     axes = np.linalg.solve(rest.T @ rest / n + 1e-3 * np.eye(d), jumps.T)
     squares = np.einsum("id,di->i", jumps, axes) + 1e-12
     luck = 3 * d * (1 / sizes[:-1] + 1 / sizes[1:])
@@ -132,5 +137,4 @@ def _measure_steps(white: Array, edges: Array) -> tuple[Array, Array]:
 
 
 def _less_run_means(X: Array, edges: Array) -> Array:
-    means = np.add.reduceat(X, edges[:-1]) / np.diff(edges)[:, None]
-    return X - np.repeat(means, np.diff(edges), axis=0)
+    return X - np.repeat(run_means(X, edges), np.diff(edges), axis=0)

@@ -61,10 +61,9 @@ class ModelCheck:
     held_out: tuple[Array, Array] | None  # the rows' scores, increasing, and their weights
     log_p_value: float = 0.0
 
-    @property
-    def rejected(self) -> bool:
-        """Whether the rows contradict the model."""
-        return bool(self.log_p_value < np.log(MISFIT_LEVEL))
+    def rejected(self, evidence: float = 1.0) -> bool:
+        """Tell whether the rows contradict the model, if they are worth this share of as many."""
+        return bool(evidence * self.log_p_value < np.log(MISFIT_LEVEL))
 
     def calibrated(self, confidence: float | None, share: float = 1.0) -> Scored:
         """Return the possibility that keeps the promise; without a `confidence`, on average.

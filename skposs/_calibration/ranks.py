@@ -104,17 +104,20 @@ def log_share_seen(grid: Array, scores: Array, weights: Array) -> Array:
 
 
 def log_tail_bound(
-    grid: Array, radii: Array, weights: Array, confidence: float | None, origin: float = 0.0
+    grid: Array, radii: Array, weights: Array, confidence: float | None, *, centered: bool = False
 ) -> Array:
     """Bound the log chance of passing each radius of `grid`, from increasing held-out `radii`.
 
     Each radius gets the bound of its rank. The top ranks are too noisy to lean on one by one, so
-    one power law in the squared radius, less `origin`, takes their place and goes on past them.
+    one power law in the squared radius takes their place and goes on past them. If `centered`, the
+    radii have no natural zero, and the law starts from a typical one.
     """
     n = weights.sum()
     # Rows at one radius are passed together, so the bound there is that of the last of them.
     bounds = log_rank_bound(weight_at_least(weights), n, confidence)
     out = np.interp(grid, radii, bounds, left=0.0)
+    typical = max(n / 2, 2 * _tail_rank(n))  # of few rows, the median would lie in the tail
+    origin = score_at_rank(radii, weights, typical) ** 2 if centered and typical <= n else 0.0
     logs, grid_logs = (np.log(np.maximum(each**2 - origin, 1e-9)) for each in (radii, grid))
     threshold, count, excess = fit_tail(logs, weights)
     count = max(count, 1)
@@ -131,13 +134,17 @@ def fit_tail(scores: Array, weights: Array) -> tuple[float, float, float]:
 
     The mean excess is the scale of an exponential tail; on logarithms, it is Hill's estimate.
     """
-    threshold = score_at_rank(scores, weights, np.floor(np.sqrt(weights.sum()) + 1e-9) + 2)
+    threshold = score_at_rank(scores, weights, _tail_rank(weights.sum()))
     above = scores > threshold
     if not above.any():
         return threshold, 0.0, 0.0
     excess, weights = scores[above] - threshold, weights[above]
     weights = weights * (excess <= LARGEST_EXCESS * weighted_quantile(excess, weights, 0.5))
     return threshold, float(weights.sum()), float(weights @ excess)
+
+
+def _tail_rank(n: float) -> float:
+    return np.floor(np.sqrt(n) + 1e-9) + 2
 
 
 def weight_at_least(weights: Array) -> Array:

@@ -118,7 +118,10 @@ def _count_scores(score: Callable[[Block], Array], block: Block) -> Sums:
 
 
 def _one_copy(block: Block) -> Array | float:
-    return 1.0 if block.weights is None else np.minimum(block.weights, 1)
+    """Return the weight that leaves with each row: one of its copies, or all of a relative one."""
+    if block.weights is None:
+        return 1.0
+    return np.where(block.weights % 1 == 0, np.minimum(block.weights, 1), block.weights)
 
 
 def _downdated(
@@ -133,6 +136,7 @@ def _downdated(
     Its mean rests on `counts` rows and its covariance on `rows`; this is Sherman-Morrison.
     """
     counts = np.maximum(counts, 2)
+    removed = np.minimum(removed, np.minimum(counts, rows) - 1)
     growth = counts / (counts - removed)
     share = removed / (rows - 1)
     distances = distances * growth

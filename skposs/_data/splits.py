@@ -105,7 +105,7 @@ def _with_copies_apart(rows: Rows, n_folds: int) -> tuple[Rows, Array]:
     hide the category. Elsewhere they are copies, which must not vouch for one another. Also
     returns the row that each piece came from.
     """
-    if rows.counts.max() < 2:
+    if rows.counts.max() < 2 or np.any(rows.counts % 1):
         return rows, np.arange(len(rows))
     shares = (np.unique(z, return_counts=True)[1] / len(rows) for z in rows.block.Z)
     likely = rows.total * np.prod([share @ share for share in shares]) > 1

@@ -15,9 +15,10 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skposs._alarms.alarm import Alarm
-from skposs._alarms.dependence import find_dependence
+from skposs._alarms.dependence import Dependence, find_dependence
 from skposs._alarms.explain import explain_alone, explain_given_others
 from skposs._alarms.fit import Promise, fit_alarm
+from skposs._alarms.gross_errors import ErrorTest
 from skposs._base import Interval, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.intervals import mean_intervals, variance_intervals
@@ -73,7 +74,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         """Fit the components."""
 
     @abstractmethod
-    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+    def _gross_error_test(self, rows: Rows) -> ErrorTest:
         """Return the function that marks the gross errors in a block."""
 
     def fit(self, X: Table, y: None = None, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -107,10 +108,10 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             rows = rows_for(weights, blur_ties=self._blurs_ties or self.robust)
             self._check_rows(rows)
             if self.robust:
-                weights = self._without_gross_errors(X, weights, rows)
+                weights = self._without_gross_errors(X, weights, units, rows)
                 rows = rows_for(weights)
             in_order = rows_of(X)(X, rows.columns.exact, weights, units=units)
-            dependence = find_dependence(in_order, by_order=self.dependence is not None)
+            dependence = self._find_dependence(in_order)
             if dependence is not None and units is None:
                 rows = replace(
                     rows_for(weights, units=time_blocks(len(in_order), weights)),
@@ -123,10 +124,22 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             self._describe_alarm()
         return self
 
-    def _without_gross_errors(self, X: Table, weights: Array | None, rows: Rows) -> Array | None:
+    def _find_dependence(self, in_order: Rows) -> Dependence | None:
+        return find_dependence(in_order, by_order=self.dependence is not None)
+
+    def _without_gross_errors(
+        self, X: Table, weights: Array | None, units: Array | None, rows: Rows
+    ) -> Array | None:
         """Note the gross errors among the user's rows, and return weights that leave them out."""
-        given = rows_of(X)(X, rows.columns.exact, n_jobs=self.n_jobs)
-        gross = gathered(given.map(self._gross_error_test(completed(rows))))
+        given = rows_of(X)(X, rows.columns.exact, n_jobs=self.n_jobs, units=units)
+        test, counts = self._gross_error_test(completed(rows)), 1.0 if weights is None else weights
+        gross = gathered(given.map(test))
+        if gross.any():
+            # Dependent rows show less than they seem to, so a healthy unit may look like errors.
+            # In a log, a burst of errors would itself look like drift, so there it is left out.
+            examined = weights if units is not None else ~gross * counts
+            if dependence := self._find_dependence(replace(given, weights=examined)):
+                gross = gathered(given.map(test.widened(dependence.extra)))
         self._set_aside = np.flatnonzero(gross)
         share = np.average(gross, weights=weights)
         if share > MOST_ERRORS:
@@ -135,7 +148,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
                 "will alarm. If they are a healthy group, use PossibilisticGMM with robust=False.",
                 stacklevel=3,
             )
-        return ~gross * (1.0 if weights is None else weights) if share else weights
+        return ~gross * counts if share else weights
 
     def _describe_alarm(self) -> None:
         """Set the public attributes, and warn if the alarm cannot ring."""

@@ -1,18 +1,15 @@
 """The possibilistic Gaussian."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from skposs._alarms.gross_errors import gaussian_error_test
+from skposs._alarms.gross_errors import ErrorTest, gaussian_error_test
 from skposs._base import StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
-from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._mixture.completion import observed_share, one_component
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
-from skposs._typing import Array
 
 
 class PossibilisticGaussian(PossibilisticEstimator):
@@ -129,5 +126,5 @@ class PossibilisticGaussian(PossibilisticEstimator):
         moments = one_component(rows, diagonal=diagonal)
         return estimate_from(moments, np.ones(1), diagonal=diagonal, observed=observed)
 
-    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+    def _gross_error_test(self, rows: Rows) -> ErrorTest:
         return gaussian_error_test(rows)

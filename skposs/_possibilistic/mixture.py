@@ -1,21 +1,18 @@
 """The possibilistic Gaussian mixture."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from skposs._alarms.gross_errors import mixture_error_test
+from skposs._alarms.gross_errors import ErrorTest, mixture_error_test
 from skposs._base import COUNT_OR_AUTO, MixtureEstimator, StrOptions
 from skposs._calibration.estimate import Estimate, estimate_from, too_few_rows
 from skposs._calibration.guard import misses_small_groups
-from skposs._data.block import Block
 from skposs._data.rows import Rows
 from skposs._data.training import MERGED_ROWS
 from skposs._data.validation import as_generator, check_enough_rows, check_size, most_components
 from skposs._mixture.completion import completed, observed_share
 from skposs._possibilistic.base import SHARED_METHODS, PossibilisticEstimator
 from skposs._search.density import SEARCH_ROWS, Search
-from skposs._typing import Array
 
 # "auto" tries no more components than this.
 MOST_AUTO_COMPONENTS = 20
@@ -177,7 +174,7 @@ class PossibilisticGMM(PossibilisticEstimator):
             return replace(estimate, may_lack_a_group=unseen)
         return estimate
 
-    def _gross_error_test(self, rows: Rows) -> Callable[[Block], Array]:
+    def _gross_error_test(self, rows: Rows) -> ErrorTest:
         return mixture_error_test(rows, self._search(rows))
 
     def _search(self, rows: Rows) -> Search:

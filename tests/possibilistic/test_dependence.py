@@ -109,7 +109,22 @@ def test_the_promise_is_for_a_new_group(model, rng):
         assert grouped.dependent_
         found.append([rate(clone(model).fit(X), new), rate(grouped, new)])
     before, after = np.mean(found, axis=0)
-    assert before > 0.1 and after <= 0.05
+    assert before > 0.07 and after <= 0.05
+
+
+@pytest.mark.slow
+def test_a_few_groups_are_as_sharp_as_one_row_of_each(rng):
+    new, caught = subjects(500, 1, rng)[0] + np.array([8, 0, 0, 0]), []
+    for _ in range(20):
+        X, groups = subjects(15, 12, rng)
+        first = np.unique(groups, return_index=True)[1]
+        models = (
+            PossibilisticGaussian().fit(X, groups=groups),
+            PossibilisticGaussian().fit(X[first]),
+        )
+        caught.append([rate(model, new) for model in models])
+    grouped, thinned = np.mean(caught, axis=0)
+    assert grouped >= thinned - 0.15
 
 
 def test_adjacent_rows_of_one_unit_need_no_groups(rng):

@@ -27,14 +27,31 @@ def rate(model, X, alpha=0.05):
 def test_many_cells_follow_a_curve_that_few_components_cannot(rng, method):
     def ring(n, radius):
         angles = rng.uniform(0, 2 * np.pi, n)
-        X = rng.standard_t(4, (n, 25)) * np.r_[0.3, 0.3, np.ones(23)]
-        X[:, :2] += radius * np.c_[np.cos(angles), np.sin(angles)]
-        return X
+        X = rng.standard_t(4, (n, 24))
+        return X + radius * np.c_[np.cos(angles), np.sin(angles)].repeat(12, axis=1)
 
-    model = PossibilisticGMM(method=method, random_state=0).fit(ring(600, 20))
+    model = PossibilisticGMM(method=method, random_state=0).fit(ring(200, 20))
     assert model.misfit_ and model.n_components_ <= 4
-    assert rate(model, ring(3000, 20)) <= 0.08
-    assert rate(model, ring(500, 0)) >= 0.8
+    assert rate(model, ring(3000, 20)) <= 0.1
+    assert rate(model, ring(500, 4)) >= 0.9
+
+
+def test_cells_keep_a_gap_that_one_column_of_many_shows(rng):
+    X = rng.standard_t(4, (1100, 25))
+    X[:600:2, 0] += 30
+    X[600:, 0] = 15
+    model = PossibilisticGMM(random_state=0).fit(rng.permutation(X[:600]))
+    assert model.misfit_
+    assert rate(model, X[600:]) >= 0.95
+
+
+@both
+def test_very_uneven_weights_keep_the_promise(model, rng):
+    mix, rates = rng.normal(size=(4, 4)), []
+    for X in rng.normal(size=(20, 200, 4)) @ mix:
+        model = clone(model).fit(X, sample_weight=np.exp(3 * rng.normal(size=200)))
+        rates.append(rate(model, rng.normal(size=(500, 4)) @ mix, 0.1))
+    assert np.mean(rates) <= 0.1
 
 
 def test_rows_that_fit_keep_the_exact_answer(rng):
@@ -128,6 +145,13 @@ def test_a_rare_flag_blunts_nothing_and_draws_no_alarms(model, effect, rng):
     assert rate(model, new[flag]) <= 0.12
     assert rate(model, new) <= 0.06
     assert rate(model, new + np.array([5, 5, 0])) >= 0.95
+
+
+@both
+def test_a_rare_category_draws_no_alarms(model, rng):
+    category = rng.choice(4, 10_400, p=[0.5, 0.3, 0.16, 0.04])
+    X = np.c_[rng.normal(size=(len(category), 2)) + category[:, None], np.eye(4)[category]]
+    assert rate(clone(model).fit(X[:400]), X[400:][category[400:] == 3]) <= 0.12
 
 
 @both
