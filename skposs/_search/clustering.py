@@ -14,6 +14,7 @@ from skposs._search.contest import tabulate
 from skposs._search.family import Family
 from skposs._search.large import fit_all_rows
 from skposs._search.levels import with_levels_blurred
+from skposs._search.noise_rules import FEWEST_ROWS
 from skposs._search.span import is_wide, search_in_span
 from skposs._typing import Array
 
@@ -39,6 +40,8 @@ class Request:
 def select_clustering(rows: Rows, request: Request, rng: np.random.Generator) -> tuple[Fit, Table]:
     """Return the fit to all rows, and the table of the candidates on the sample searched."""
     check_enough_rows(len(rows), "n_clusters", request.n_clusters or 1)
+    if rows.total < FEWEST_ROWS:  # too few to show a cluster's spread, or what lies outside it
+        request = replace(request, family=replace(request.family, noise=False))
     rows, tables = with_levels_blurred(rows), {}
     size = max(SEARCH_ROWS, ROWS_PER_UNKNOWN * max(rows.n_features, request.n_clusters or 0))
     most = min(MOST_AUTOMATIC_COMPONENTS, most_components(rows.n_features))

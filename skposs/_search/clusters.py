@@ -15,7 +15,13 @@ from skposs._search.family import Family
 from skposs._search.growth import grow
 from skposs._search.large import missed_group
 from skposs._search.moves import FAINT, merges, splits, with_newcomer
-from skposs._search.noise_rules import DIFFUSE_SHARE, FEWEST_ROWS, background_is_group, is_clump
+from skposs._search.noise_rules import (
+    DIFFUSE_SHARE,
+    FEWEST_ROWS,
+    HANDFUL,
+    background_is_group,
+    is_clump,
+)
 from skposs._search.race import starts_from
 from skposs._search.screening import separating_columns
 from skposs._search.views import MOST_DIRECTIONS, Views, undo_ties
@@ -35,6 +41,8 @@ class Clusterings:
     def __init__(self, rows: Rows, family: Family, rng: np.random.Generator):
         self.rows, self.family, self.rng = rows, family, rng
         self.contest = Contest(rows, family)
+        # A handful of rows cannot show which of them are scattered, unless those are remote.
+        self._base = replace(family.base, remoteness=REMOTE * (rows.total < 2 * HANDFUL))
         self._untied = undo_ties(rows.block, rng)
         self._views: dict[bytes, Views] = {}
 
@@ -43,7 +51,7 @@ class Clusterings:
 
         A tight clump of outliers would take one of them, so it may join the noise instead.
         """
-        best = self._improved(self._explore(n_clusters, self.family.base))
+        best = self._improved(self._explore(n_clusters, self._base))
         if n_clusters >= MANY_CLUSTERS:
             best = self._while_it_pays(self._split_and_merged, best)
         if self.family.noise and n_clusters > 1:
@@ -57,7 +65,7 @@ class Clusterings:
         """
         most = min(most, len(self.rows), int(self.rows.total / FEWEST_ROWS))
         if earlier is None:
-            first = self._explore(1, self.family.base)
+            first = self._explore(1, self._base)
         else:
             first = continue_em(self.rows, earlier, max_iter=1, tol=0)
             most = min(most, first.mixture.n_clusters + 1)
@@ -73,7 +81,7 @@ class Clusterings:
             stalled = q > 3 and self.contest.cost(fit) > min(costs, default=np.inf)
             costs.append(self.contest.cost(fit))
             if earlier or (q <= MOST_DIRECTIONS + 1 and not stalled):
-                return self._improved(self._explore(q, self.family.base, moves))
+                return self._improved(self._explore(q, self._base, moves))
             return self.contest.winner(moves, fit.structure, [fit.structure])
 
         return grow(first, enlarged, self.contest.cost)[0]

@@ -41,8 +41,8 @@ class Contest:
     def costs(self, fit: Fit) -> Array:
         """Return the criterion for each member of a batch.
 
-        It is BIC with a small-sample term, without what repeated values earn on their own. A fit with a cluster of too few
-        rows comes last.
+        It is BIC with a small-sample term, without what repeated values earn on their own.
+        A fit with a cluster of too few rows comes last.
         """
         unearned = 2 * unearned_gain(fit, self.rows.columns.ties)
         q, d = fit.mixture.n_clusters, fit.mixture.n_features

@@ -20,10 +20,11 @@ from skposs._mixture.linalg import diagonals
 from skposs._search.bulk import COVERAGE
 from skposs._typing import Array
 
-# A column has few values if this many, each with this share at least, hold the bulk of its rows.
-MOST_LEVELS, LEVEL_SHARE = 5, 0.02
-# A cluster sits on one value if its variance is at most this many times that value's blur.
-ONE_VALUE = 4.0
+# A column has few values if those with LEVEL_SHARE each hold the bulk of its rows, and have the
+# entropy of at most this many equal ones.
+MOST_LEVELS, LEVEL_SHARE = 6, 0.02
+# A cluster sits on a pile if its variance is at most this many times the pile's blur.
+ON_A_PILE = 4.0
 
 
 def with_levels_blurred(rows: Rows) -> Rows:
@@ -47,24 +48,24 @@ def with_levels_blurred(rows: Rows) -> Rows:
 
 
 def unearned_gain(fit: Fit, ties: Ties | None) -> Array | float:
-    """Return the log-likelihood (...) that a fit owes to one column, where it sits on one value.
+    """Return the log-likelihood (...) that a fit owes to one column, where it sits on a pile.
 
     That is what its clusters gain in this column, beyond what they gain in the best other one.
     """
     mixture, q = fit.mixture, fit.mixture.n_clusters
-    if ties is None or q == 1 or mixture.n_features == 1:
+    if ties is None or not len(ties.pile_columns) or q == 1 or mixture.n_features == 1:
         return 0.0
-    blur = ties.rounding.copy()
+    blur = np.zeros(mixture.n_features)
     np.maximum.at(blur, ties.pile_columns, ties.pile_variances)
-    on_one_value = diagonals(fit.moments.covariances)[..., :q, :].min(axis=-2) < ONE_VALUE * blur
-    if not on_one_value.any():
+    on_a_pile = diagonals(fit.moments.covariances)[..., :q, :].min(axis=-2) < ON_A_PILE * blur
+    if not on_a_pile.any():
         return 0.0
     sizes = fit.moments.counts[..., :q, None] + 1e-100
     n = sizes.sum(axis=-2, keepdims=True)
     variances = diagonals(mixture.covariances)[..., :q, :]
     gains = _column_gains(sizes / n, mixture.means[..., :q, :], variances)
     leads = gains - np.sort(gains)[..., -2:-1].clip(0)
-    return n[..., 0, 0] * (leads * on_one_value).max(axis=-1).clip(0)
+    return n[..., 0, 0] * (leads * on_a_pile).max(axis=-1).clip(0)
 
 
 def _column_gains(shares: Array, means: Array, variances: Array) -> Array:
@@ -89,11 +90,12 @@ def _neutral_blur(column: Array, weights: Array) -> float:
     log((V + b) / (W + b)) / 2 - H for each row, which is 0 at b = (V - W) / (exp(2H) - 1) - W.
     """
     values, counts = distinct_values(column, weights)
-    heaviest = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
-    levels = heaviest[counts[heaviest] >= max(PILE_ROWS, LEVEL_SHARE * counts.sum())]
+    levels = np.flatnonzero(counts >= max(PILE_ROWS, LEVEL_SHARE * counts.sum()))
     if len(levels) < 2 or counts[levels].sum() < COVERAGE * counts.sum():
         return 0.0
     shares = counts[levels] / counts[levels].sum()
+    if entr(shares).sum() > np.log(MOST_LEVELS) + 1e-9:
+        return 0.0
     values = values[levels] - shares @ values[levels]
     variance = shares @ values**2
     # Each cut in two, and then the cut between all levels.

@@ -26,6 +26,8 @@ CLUMP_SIZE = 0.25
 HANDFUL = 10
 # A background lies to one side if its rows' directions have a mean this long.
 ONE_SIDED = 0.5
+# With fewer rows than this for each column, ordinary rows stray into it on all sides.
+ROWS_PER_COLUMN, MOST_LEVERAGE = 5, 0.75
 # A tail ends at a band of distances with this share of the rows of a farther one, or of all rows.
 VALLEY, THINNEST_TAIL = 0.5, 0.01
 # A background is a group if it has this share of the rows, and at most this variance in a typical
@@ -77,7 +79,7 @@ def measured(mixture: Mixture, block: Block) -> tuple[Array, Array]:
 
 
 def tail_reach(mixture: Mixture, rows: Rows) -> float:
-    """Return the distance, as `measured` gives it, up to which the background is a skewed tail.
+    """Return the distance, as `measured` gives it, up to which the background is a cluster's tail.
 
     A band slides outwards over the logarithms of the distances, until it finds a valley or next
     to no rows. It is as wide as the clusters' own rows take from their median to their 90% point.
@@ -86,10 +88,16 @@ def tail_reach(mixture: Mixture, rows: Rows) -> float:
     background, counts = responsibilities[-1], rows.counts
     offsets = mixture.expected(rows.block) - mixture.means[-1, :, None]
     directions = offsets / (np.linalg.norm(offsets, axis=0) + 1e-100)
-    if np.linalg.norm(directions @ (background * counts)) <= ONE_SIDED * (background @ counts):
+    one_sided = np.linalg.norm(directions @ (background * counts)) > ONE_SIDED * (
+        background @ counts
+    )
+    own, d = counts * (1 - background) + 1e-100, mixture.n_features
+    if not one_sided and own.sum() >= ROWS_PER_COLUMN * d:
         return 0.0
-    logs, steps = np.log(distances.clip(1e-100)), 4  # the band moves by a quarter of its width
-    own = counts * (1 - background) + 1e-100
+    # A fit flatters its own rows, which opens a false gap. Left out, they would lie this far off.
+    leverages = (1 - background) * distances * d / own.sum()
+    logs = np.log(distances.clip(1e-100) / (1 - leverages.clip(0, MOST_LEVERAGE)))
+    steps = 4  # the band moves by a quarter of its width
     median, start, edge = (weighted_quantile(logs, own, level) for level in (0.5, 0.75, 0.9))
     # Each band before the end holds THINNEST_TAIL of the rows, so these are enough.
     edges = start + (edge - median) / steps * np.arange(steps * (int(1 / THINNEST_TAIL) + 2))

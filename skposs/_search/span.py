@@ -73,12 +73,12 @@ def search_in_span(
 
 
 def _is_scarce(rows: Rows) -> bool:
-    return len(rows) < 2 * rows.n_features
+    return min(len(rows), rows.total) < 2 * rows.n_features
 
 
 def _span(Z: Array, rows: Rows, weights: Array, fewest: int, rng: np.random.Generator) -> Rows:
-    """Return the rows Z (d, n) in their first principal components, and later ones with structure."""
-    most = max(min(MOST_COMPONENTS, len(rows) // ROWS_PER_COMPONENT), fewest)
+    """Return the rows Z (d, n) in their first principal components, and any with structure."""
+    most = max(min(MOST_COMPONENTS, int(min(len(rows), rows.total) / ROWS_PER_COMPONENT)), fewest)
     scores = principal_axes(Z, weights)[0][:most]
     kept = promising_columns(resampled(scores, weights, len(rows), rng))
     kept[: max(MOST_FREE_DIRECTIONS, fewest)] = True
@@ -95,9 +95,10 @@ def _lifted(rows: Rows, members: Array, damping: Array, found: Structure, family
     start = moments_of(rows.block, members, parts)
     base = replace(found, uncorrelated=False, shrinkage=SHRINKAGE * family.scarce)
     q = len(start.counts) - found.n_noise
+    # With few rows BIC would always take the diagonal type, and EM then follow any common factor.
+    kinds = [found.covariance_type] if family.scarce else family.types()
     structures = [
-        replace(base, covariance_type=kind, n_directions=family.fixed_size)
-        for kind in family.types()
+        replace(base, covariance_type=kind, n_directions=family.fixed_size) for kind in kinds
     ]
     if family.n_directions == "auto" and found.n_directions and q > 1:
         structures.append(base)
