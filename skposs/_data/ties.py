@@ -15,6 +15,8 @@ from skposs._typing import Array
 # A value with this share of the rows, and this many of them, is a pile: a floor, a cap, a zero.
 PILE_SHARE = 0.05
 PILE_ROWS = 5
+# On a grid, it also outweighs its two neighbours this many times; less is a mode, coarsely rounded.
+TOWERING = 4
 
 
 @saved_as("ties")
@@ -57,6 +59,9 @@ def find_ties(Z: Array, weights: Array) -> Ties | None:
         step = _median_gap(values) if counts[counts >= 2].sum() > total / 2 else 0.0
         rounding[column] = step**2 / 12
         for pile in np.flatnonzero(counts >= max(PILE_SHARE * total, PILE_ROWS)):
+            neighbours = counts[max(pile - 1, 0) : pile + 2].sum() - counts[pile]
+            if step and counts[pile] <= TOWERING * neighbours:
+                continue
             width = _pile_width(values, counts, int(pile))
             if width > 2.5 * step:  # on a plain grid the neighbours span two steps
                 piles.append((column, values[pile], width**2 / 12))
