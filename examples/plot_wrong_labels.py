@@ -20,14 +20,14 @@ wrong = rng.random(len(truth)) < 0.05
 labels = np.where(wrong, (truth + rng.integers(1, 5, len(truth))) % 5, truth)
 
 model = RobustProjectedGMMClassifier(random_state=0).fit(train, labels)
-doubted = model.label_error_proba_ > 0.5
-print(f"{wrong.sum()} wrong labels; {doubted.sum()} doubted, {(wrong & doubted).sum()} rightly")
+flagged = model.label_error_proba_ > 0.5
+print(f"{wrong.sum()} wrong labels; {flagged.sum()} flagged, {(wrong & flagged).sum()} rightly")
 
 figure, axes = plt.subplots(1, 8, figsize=(10, 2.2), layout="constrained")
 for ax, row in zip(axes, np.argsort(-model.label_error_proba_), strict=False):
     ax.imshow(train[row].reshape(8, 8), cmap="gray_r")
     ax.set(title=f"labelled {labels[row]}", xticks=[], yticks=[])
-figure.suptitle("The most doubted labels")
+figure.suptitle("The labels most likely to be wrong")
 
 # %%
 # An empty set means "none of these". It should be rare for a known digit and common otherwise.

@@ -23,15 +23,13 @@ GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 MOST_VALUES = 300_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
-# candidates some are lucky. A growth, other tails and EM are one step each; ranks are two.
+# candidates some are lucky. A growth, other tails and EM on clean rows are one each; ranks two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
 LEADERS = 3
-# Drawn holes blur the classes, so EM runs under the best shape, and again under the next winner.
-PASSES = 2
 # When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
-# EM is not worth its time for the sake of fewer rows with holes or without labels.
+# EM is not worth its time for the sake of fewer rows that are junk, or lack a cell or a label.
 NEGLIGIBLE = 0.03
 
 
@@ -103,6 +101,8 @@ class Selection:
         self._few_labels = self.sizes.sum() < rows.total / 2
         whole = labelled & (rows.block.n_observed == rows.n_features)
         self._incomplete = bool(rows.counts @ ~whole > NEGLIGIBLE * rows.total)
+        junk, wrong_labels = float(folds.junk.mean()) > NEGLIGIBLE, bool(slips.diagonal().min() < 1)
+        self._spoiled = self._incomplete or junk or wrong_labels  # so that EM has work to do
         self._most = min(most_components(rows.n_features), MOST_VALUES // rows.n_features**2)
         family = options.family
         self.wide = (
@@ -187,7 +187,8 @@ class Selection:
         shapes = [shapes[i] for i in among]
         start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng)
         found = self._compare(folds, start, parts, shapes)
-        for _ in range(PASSES if self._incomplete and not several else 0):
+        # Drawn holes blur the classes, so with those EM runs again under the next winner.
+        for _ in range(0 if several else self._spoiled + self._incomplete):
             del self.lines[-len(shapes) :]
             em_shape = _best(found).shape
             found = self._compare(folds, folds.after_em(start, em_shape), parts, shapes, em_shape)
@@ -223,7 +224,7 @@ class Selection:
         owners, found = _owners(parts), []
         shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
         cost = _cost(parts, ranks=folds.warp is not None)
-        cost += STEP_COST * (em_shape is not None and not self._incomplete)
+        cost += STEP_COST * (em_shape is not None and not self._spoiled)
         if self.wide:
             predicted = predict_in_span(folds, self.memberships, shapes)
         else:
