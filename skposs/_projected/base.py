@@ -89,11 +89,11 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
 
     def _owners(self) -> Array:
         """Return the cluster or the class of each component."""
-        return np.arange(self._mixture.n_clusters)
+        raise NotImplementedError
 
     def _noise_test(self) -> Callable[[Block], Array]:
         """Return what gives a block's rows their probabilities of being noise."""
-        return partial(_noise_proba, self._mixture, self._columns)
+        raise NotImplementedError
 
     def _family(self) -> Family:
         size = self.n_directions
@@ -143,13 +143,6 @@ def breaks_a_relation(rarity: Rarity, columns: Columns, block: Block) -> Array:
     if not len(columns.redundant):
         return np.zeros(len(block.X), bool)
     return rarity.log_breach(columns, block) < np.log(RARE_BREACH)
-
-
-def _noise_proba(mixture: Mixture, columns: Columns, block: Block) -> Array:
-    share = mixture.posterior(block)[0][mixture.n_clusters :].sum(axis=0).clip(0, 1)
-    if mixture.n_noise:
-        share[breaks_a_relation(Rarity.of_laws(columns), columns, block)] = 1
-    return share
 
 
 def _coordinates(mixture: Mixture, projection: Array, block: Block) -> Array:

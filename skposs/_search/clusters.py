@@ -70,17 +70,12 @@ class Clusterings:
             first = continue_em(self.rows, earlier, max_iter=1, tol=0)
             most = min(most, first.mixture.n_clusters + 1)
 
-        costs: list[float] = []
-
         def enlarged(fit: Fit) -> Fit | None:
             q = fit.mixture.n_clusters + 1
             if q > most:
                 return None
             moves = chain(splits(self.rows, self._untied, fit), self._newcomers(fit, [fit.moments]))
-            # The views may show what no single cut does, but seldom once growth has stalled.
-            stalled = q > 3 and self.contest.cost(fit) > min(costs, default=np.inf)
-            costs.append(self.contest.cost(fit))
-            if earlier or (q <= MOST_DIRECTIONS + 1 and not stalled):
+            if earlier or q <= MOST_DIRECTIONS + 1:  # the views may show what no single cut does
                 return self._improved(self._explore(q, self._base, moves))
             return self.contest.winner(moves, fit.structure, [fit.structure])
 
@@ -126,11 +121,9 @@ class Clusterings:
         """Cut one cluster and join two others (Ueda et al., 2000); EM cannot move one so far."""
         larger = self.contest.race(splits(self.rows, self._untied, best), best.structure)
         rival = self.contest.race(merges(larger), best.structure)
-        return (
-            rival
-            if self.contest.cost(rival) < self.contest.cost(best) - np.log(best.n_rows)
-            else None
-        )
+        # The same fit, only nearer convergence, gains less than one parameter costs.
+        gain = self.contest.cost(best) - self.contest.cost(rival)
+        return rival if gain > np.log(best.n_rows) else None
 
     def _with_newcomer(self, best: Fit) -> Fit | None:
         """Merge two clusters, to make room for a group that went to the noise."""

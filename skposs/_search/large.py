@@ -12,6 +12,7 @@ from skposs._mixture.em import Fit, continue_em
 from skposs._mixture.linalg import log_determinant
 from skposs._mixture.model import Mixture, log_sum
 from skposs._search.moves import within_whitener
+from skposs._search.noise_rules import FEWEST_ROWS
 from skposs._typing import Array
 
 # A group of 0.1% of the rows has about 30 rows in a sample of this size.
@@ -47,11 +48,11 @@ def fit_all_rows(
         # Holes filled from one component blur the groups, so the first fit fills them again.
         first = em(drawn, search(completed(drawn), None))
         sample = completed(drawn, first.mixture)
-        best = em(
-            survey, min(first, em(drawn, search(sample, None)), key=lambda fit: float(fit.bic))
-        )
+        second = em(drawn, search(sample, None))
+        best = em(survey, second if second.bic < first.bic else first)
     else:
-        best = continue_em(survey, search(sample := drawn, None), max_iter=max_iter, tol=tol)
+        sample = drawn
+        best = continue_em(survey, search(sample, None), max_iter=max_iter, tol=tol)
     # A sample of half the rows has already shown every group.
     for _ in range(MOST_MISSED_GROUPS if len(rows) > 2 * search_size else 0):
         filled = completed(survey, best.mixture)
@@ -72,9 +73,9 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
     """
     q, d = mixture.n_clusters, mixture.n_features
     fitted = rows.map(lambda block: log_sum(mixture.log_joint(mixture.distances(block))[:q]))
-    index = np.argsort(fitted)[
-        : min(SUSPECTS if mixture.n_noise else SUSPECTS // 8, len(rows) // 8)
-    ]
+    # Outliers crowd the worst ranks, so beside noise many more rows must be examined.
+    n_suspects = min(SUSPECTS if mixture.n_noise else SUSPECTS // 8, len(rows) // 8)
+    index = np.argsort(fitted)[:n_suspects]
     if not len(index):
         return index
     order = np.argsort(index)
@@ -84,7 +85,7 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
     whitener = within_whitener(mixture)
     white = whitener @ suspects.block.Z
     peak = -(log_determinant(whitener) + d * np.log(2 * np.pi)) / 2
-    prior_odds = np.log((d + 5) / rows.total)
+    prior_odds = np.log((d + FEWEST_ROWS) / rows.total)
     norms = np.square(white).sum(axis=0)
     best_odds = peak + prior_odds - mixture.log_density(suspects.block)
 
@@ -99,7 +100,9 @@ def missed_group(rows: Rows, mixture: Mixture, rng: np.random.Generator) -> Arra
         log_odds = best_odds - np.maximum(distances, 0) / 4
         members = log_odds > 0
         # Capped odds keep a few gross rows from passing for a group.
-        gains = (log_odds.clip(0, 2 * d + 20) - members) @ counts * (members.sum(axis=1) >= 5)
+        gains = (
+            (log_odds.clip(0, 2 * d + 20) - members) @ counts * (members.sum(axis=1) >= FEWEST_ROWS)
+        )
         if gains.max() > best_gain:
             best_gain, group = gains.max(), members[gains.argmax()]
     return index[order][group]
