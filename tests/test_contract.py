@@ -141,7 +141,5 @@ def test_groups_reach_the_estimator_in_a_searched_pipeline(model, routing, group
     assert not np.allclose(possibility(clone(pipeline).fit(X, y)), expected)
     search = GridSearchCV(pipeline, {}, cv=GroupKFold(2), error_score="raise")
     with sklearn.config_context(enable_metadata_routing=routing):
-        if routing:
-            pipeline["model"].set_fit_request(groups=True)
         search.fit(X, y, groups=subject, **({} if routing else {"model__groups": subject}))
     assert_allclose(possibility(search), expected)
