@@ -57,8 +57,12 @@ def select_clustering(rows: Rows, request: Request, rng: np.random.Generator) ->
 
     fit = fit_all_rows(rows, search, size, rng, max_iter=request.max_iter, tol=request.tol)
     table = tables[fit.structure]
-    if len(rows) > size and not request.n_bootstrap:
+    if request.n_bootstrap:
+        return fit, table
+    if len(rows) > size:
         fit = _reconsider_structure(rows, fit, request)
+    elif rows.has_holes and not is_wide(rows):
+        fit = _reconsider_subspace(rows, fit, request)
     return fit, table
 
 
@@ -96,3 +100,15 @@ def _reconsider_structure(rows: Rows, fit: Fit, request: Request) -> Fit:
     return continue_em(
         rows, replace(fit, structure=best), max_iter=request.max_iter, tol=request.tol
     )
+
+
+def _reconsider_subspace(rows: Rows, fit: Fit, request: Request) -> Fit:
+    """Give up the subspace if the observed cells speak against it.
+
+    The search saw filled holes, which make the clusters look more alike than they are.
+    """
+    if request.family.n_directions != "auto" or fit.structure.n_directions is None:
+        return fit
+    free = replace(fit, structure=replace(fit.structure, n_directions=None, uncorrelated=False))
+    rival = continue_em(rows, free, max_iter=request.max_iter, tol=request.tol)
+    return rival if rival.bic < fit.bic else fit

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from skposs._search.family import POOLING
 from skposs._search.growth import grow
 from skposs._search.large import SURVEY_ROWS, fit_all_rows
 from skposs._search.moves import merges, splits, within_whitener
-from skposs._search.partitions import CHEAP_SWEEP, is_cheap, merged_kmeans, starting_memberships
+from skposs._search.partitions import CHEAP_SWEEP, is_cheap, starting_memberships
 from skposs._search.race import race, starts_from
 from skposs._search.views import undo_ties
 from skposs._typing import Array
@@ -79,10 +78,7 @@ class Search:
         def enlarged(fit: Fit) -> Fit | None:
             if (size := fit.mixture.n_clusters + 1) > most:
                 return None
-            # Splits cannot undo an early cut through a group, so one start is fresh.
-            white = within_whitener(fit.mixture) @ untied if size > 2 else untied
-            fresh = _starts(rows, merged_kmeans(white, counts, size, self.rng), noise)
-            return self._race(rows, chain(splits(rows, untied, fit), fresh), size, noise, STEPS)
+            return self._race(rows, splits(rows, untied, fit), size, noise, STEPS)
 
         best = grow(best, enlarged, lambda fit: _expected_bic(fit, n_rows))[0]
         return self._race(rows, [best.moments], best.mixture.n_clusters, noise, self.max_iter)

@@ -35,7 +35,7 @@ def starting_memberships(
         return np.ones((1, 1, len(counts)))
     Z = rows.block.Z - rows.block.Z @ counts[:, None] / counts.sum()
     starts = [
-        merged_kmeans(Z if whitener is None else whitener @ Z, counts, k, rng),
+        _merged_kmeans(Z if whitener is None else whitener @ Z, counts, k, rng),
         kmeans(_lumpiest_columns(Z, counts)[:, None], counts, k, rng, tries=1),
     ]
     if is_cheap(rows, k):
@@ -46,7 +46,7 @@ def starting_memberships(
     return members[None, _partition_likelihood(Z, members * counts).round(6).argmax()]
 
 
-def merged_kmeans(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
+def _merged_kmeans(Z: Array, counts: Array, k: int, rng: np.random.Generator) -> Array:
     """Make twice the clusters and merge them, so that no two groups share one. Gives two starts."""
     members = kmeans(Z[None], counts, 2 * k + 1, rng, tries=1, steps=6)[0] * counts
     sizes = members.sum(axis=1) + 1e-100
