@@ -20,6 +20,8 @@ from skposs._typing import Array
 # One component's EM has no rival optimum to find, so no estimator's settings bear on it.
 MAX_ITER = 100
 TOL = 1e-3
+# A completion only starts a search, and its draws vary by more than this.
+COMPLETION_TOL = 1e-2
 
 
 def one_component(rows: Rows, *, diagonal: bool = False) -> Moments:
@@ -29,7 +31,7 @@ def one_component(rows: Rows, *, diagonal: bool = False) -> Moments:
     """
     if not rows.has_holes:
         return _first_moments(rows)
-    fit = _fit_sample(rows, Structure("diag" if diagonal else "full"))
+    fit = _fit_sample(rows, Structure("diag" if diagonal else "full"), TOL)
     if len(rows) > PROFILED_ROWS:
         fit = continue_em(rows, fit, max_iter=MAX_ITER, tol=TOL)
     return fit.moments
@@ -46,7 +48,8 @@ def completed(rows: Rows, mixture: Mixture | None = None, seed: int = 0) -> Rows
     if mixture is None:
         # With fewer rows than columns, unshrunken correlations would fit any hole exactly.
         shrinkage = max(1 - len(rows) / rows.n_features, 0) / 2
-        mixture = _fit_sample(rows, Structure(student=True, shrinkage=shrinkage)).mixture
+        structure = Structure(student=True, shrinkage=shrinkage)
+        mixture = _fit_sample(rows, structure, COMPLETION_TOL).mixture
     rows = replace(rows, fill=partial(_drawn_rows, mixture, seed, rows.fill), complete=True)
     return rows.take(np.arange(len(rows))) if len(rows) <= MERGED_ROWS else rows
 
@@ -79,9 +82,9 @@ def _first_moments(rows: Rows) -> Moments:
     return expect(rows, Mixture.gaussian(np.ones(1), np.zeros((1, d)), np.eye(d)[None]))[0]
 
 
-def _fit_sample(rows: Rows, structure: Structure) -> Fit:
+def _fit_sample(rows: Rows, structure: Structure, tol: float) -> Fit:
     sample = rows.sample(PROFILED_ROWS, np.random.default_rng(0))
-    return run_em(sample, _first_moments(sample), structure, max_iter=MAX_ITER, tol=TOL)
+    return run_em(sample, _first_moments(sample), structure, max_iter=MAX_ITER, tol=tol)
 
 
 def _count_pairs(block: Block) -> Sums:
