@@ -20,6 +20,7 @@ from skposs._alarms.order import (
     without_sorting,
 )
 from skposs._calibration.scale import tolerance_scale
+from skposs._data.columns import Columns
 from skposs._data.rows import Rows
 from skposs._data.wild import wild_rows
 from skposs._mixture.completion import completed
@@ -45,6 +46,12 @@ class Dependence:
     growth: Array  # (d,): the share by which a column's variance grows when it is judged alone
     examined_all: bool = True  # there were enough rows for every direction
     evidence: float = 1.0  # the share of the rows that they are worth in a test
+
+    def widening(self, columns: Columns) -> Array:
+        """Return the factor (p,) on each of the user's columns' spread; a total gets the most."""
+        growth = np.full(len(columns.center), self.growth.max())
+        growth[columns.kept] = self.growth
+        return np.sqrt(1 + growth)
 
 
 def find_dependence(rows: Rows, *, by_order: bool) -> Dependence | None:

@@ -14,7 +14,7 @@ from skposs._calibration.conformal import Conformal, conformalize
 from skposs._calibration.curve import Curve, falling, knots
 from skposs._calibration.estimate import Estimate
 from skposs._calibration.guard import room_for_unseen_group
-from skposs._calibration.parametric import Scored, check_model
+from skposs._calibration.parametric import ModelCheck, Scored, check_model
 from skposs._calibration.ranks import log_tail_bound
 from skposs._calibration.rarity import Rarity, fit_rarity
 from skposs._data.rows import Rows
@@ -49,6 +49,11 @@ class Promise:
         """Whether half of the rows are kept out of the fit, to rank new ones."""
         return self.method == "conformal"
 
+    @property
+    def by_ranks(self) -> bool:
+        """Whether the rows have a say beside the model."""
+        return self.guard or self.conformal
+
 
 def fit_alarm(
     rows: Rows,
@@ -62,104 +67,93 @@ def fit_alarm(
     # A new row is scored at its own value, whatever ties the training rows had.
     columns = rows.columns.exact
     rows, fitted, held = (replace(each, columns=columns) for each in (rows, fitted, held))
-    widening = np.ones(len(columns.center))
-    if dependence is not None:
-        widening[columns.redundant] = np.sqrt(1 + dependence.growth.max())
-        widening[columns.kept] = np.sqrt(1 + dependence.growth)
+    widening = np.ones(len(columns.center)) if dependence is None else dependence.widening(columns)
+
+    rarity = Rarity.of_laws(columns)
     if promise.method in ("box", "trapezoid"):
         paper = paper_method(promise.method, estimate, columns, promise.confidence_level, widening)
-        return Alarm([paper], Rarity.of_laws(columns), estimate)
-
-    guarded = promise.guard or promise.conformal
-    rarity = fit_rarity(rows, promise.confidence) if guarded else Rarity.of_laws(columns)
-    # One component's marginals are order statistics, for which no row need be held out.
-    ranked = rows if len(estimate.counts) == 1 else held
-    marginals = fit_marginals(
-        ranked, promise.conformal, promise.confidence, promise.guard, widening
-    )
-    alarm = Alarm([], rarity, estimate, marginals)
-    rare = np.isin(columns.kept, rarity.flags[rarity.rare])
-    if rare.all():
-        return replace(alarm, misfit=promise.guard)
-
-    fitted = _completed(fitted, estimate)
-    if len(rare) == 1 and guarded:
-        feature = int(columns.kept[0])
-        marginal = alarm.marginal(columns, feature, "both")
-        if isinstance(marginal, Tabulated):
-            parts = [Featurewise([feature], [marginal])]
-            misfit = promise.guard and check_model(estimate, fitted).rejected(_evidence(dependence))
-            return replace(alarm, parts=parts, misfit=misfit)
-    held = _completed(held, estimate, unseen=True) if promise.conformal else fitted
-    return _with_score(alarm, fitted, held, rare, promise, dependence)
+        alarm = Alarm([paper], rarity, estimate)
+    else:
+        rarity = fit_rarity(rows, promise.confidence) if promise.by_ranks else rarity
+        # One component's marginals are order statistics, for which no row need be held out.
+        ranked = rows if len(estimate.counts) == 1 else held
+        terms = promise.conformal, promise.confidence, promise.guard
+        alarm = Alarm([], rarity, estimate, fit_marginals(ranked, *terms, widening))
+        fitted = _completed(fitted, estimate)
+        held = _completed(held, estimate, unseen=True) if promise.conformal else fitted
+        alarm = _with_parts(alarm, fitted, held, promise, dependence)
+    if dependence is None:
+        return alarm
+    return replace(alarm, explained=(alarm.explained or estimate).widened(dependence.extra))
 
 
-def _with_score(
-    alarm: Alarm,
-    fitted: Rows,
-    held: Rows,
-    rare: Array,
-    promise: Promise,
-    dependence: Dependence | None,
+def _with_parts(
+    alarm: Alarm, fitted: Rows, held: Rows, promise: Promise, dependence: Dependence | None
 ) -> Alarm:
-    """Score rows by the small mixture where that will do, and otherwise by cells."""
-    estimate = explained = alarm.estimate
+    """Test the small mixture against complete rows, and choose what scores new ones."""
+    estimate, columns = alarm.estimate, fitted.columns
+    rare = np.isin(columns.kept, alarm.rarity.flags[alarm.rarity.rare])
+    if rare.all():  # the rule for rare values is all there is
+        return replace(alarm, misfit=promise.guard)
     wide = estimate.diagonal
     plain = estimate.widened(np.diag(FLAT * rare)) if wide else estimate
     check = check_model(plain, fitted if promise.guard else None)
-    misfit = check.rejected(_evidence(dependence))
+    misfit = check.rejected(1.0 if dependence is None else dependence.evidence)
+    blunt = misfit or (promise.guard and wide)
+    explained = _for_explaining(estimate, fitted) if blunt else None
+    alarm = replace(alarm, misfit=misfit, explained=explained)
+
+    if len(rare) == 1 and promise.by_ranks:  # one column alarms exactly outside its limits
+        feature = int(columns.kept[0])
+        if isinstance(limits := alarm.marginal(columns, feature, "both"), Tabulated):
+            return replace(alarm, parts=[Featurewise([feature], [limits])])
+
     unexamined = dependence is not None and not dependence.examined_all
-    by_cells = promise.guard and (misfit or rare.any() or wide or unexamined)
+    by_cells = blunt or (promise.guard and (rare.any() or unexamined))
     # Many cells would trace the very path that dependent rows happened to take.
     many = promise.any_count and dependence is None
-    parts: list[Scored | Conformal]
+    parts: list[Scored] | list[Conformal]
     if promise.conformal:
         score = fit_cells(fitted, rare, estimate.mixture, many) if by_cells and not wide else None
         parts = [conformalize(plain, held, score)]
-    elif not by_cells:
-        parts = [check.calibrated(promise.confidence)]
+    elif by_cells:
+        parts = _by_cells(alarm.estimate, check, fitted, rare, many, promise.confidence)
     else:
-        # Among very many columns one wild value barely moves a distance, so each is watched too.
-        share = SINGLE_COLUMN_SHARE if wide else 0.0
-        parts = [_calibrated_cells(estimate, fitted, rare, many, promise, 1 - share)]
-        parts += [check.calibrated(promise.confidence, share)] if wide else []
-    if by_cells:
-        explained = _for_explaining(estimate, fitted)
-    if dependence is not None:
-        parts = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
-        explained = explained.widened(dependence.extra)
-    kept = None if explained is estimate else explained
-    return replace(alarm, parts=parts, explained=kept, misfit=misfit)
+        parts = [check.calibrated(promise.confidence)]
+    if dependence is None:
+        return replace(alarm, parts=parts)
+    wider = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
+    return replace(alarm, parts=wider)
 
 
-def _calibrated_cells(
+def _by_cells(
     estimate: Estimate,
+    check: ModelCheck,
     rows: Rows,
     rare: Array,
     many: bool,
-    promise: Promise,
-    share: float,
-) -> Scored:
-    """Return the possibility of the cells' score, which spends this `share` of the false alarms."""
+    confidence: float | None,
+) -> list[Scored]:
+    """Bound the cells' score by its cross-fitted ranks.
+
+    Among very many columns one wild value barely moves a distance, so there each is watched too.
+    """
     score, held_out = cross_fit_cells(rows, rare, estimate.mixture, many)
     typical = float(weighted_quantile(*held_out, 0.5))
-    grid = knots(typical + 1)
-    bound = log_tail_bound(grid, *held_out, promise.confidence, centered=True) - np.log(share)
+    grid, spared = knots(typical + 1), SINGLE_COLUMN_SHARE * estimate.diagonal
+    bound = log_tail_bound(grid, *held_out, confidence, centered=True) - np.log(1 - spared)
     if estimate.may_lack_a_group:
-        room = room_for_unseen_group(grid, typical**2, estimate.total, promise.confidence)
+        room = room_for_unseen_group(grid, typical**2, estimate.total, confidence)
         bound = np.maximum(bound, room)
-    return Scored(score, Curve(typical + 1, falling(bound)))
+    cells = Scored(score, Curve(typical + 1, falling(bound)))
+    return [cells, check.calibrated(confidence, spared)] if spared else [cells]
 
 
-def _evidence(dependence: Dependence | None) -> float:
-    return 1.0 if dependence is None else dependence.evidence
-
-
-def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate:
-    """Return the small mixture; refitted as cells if it lacks correlations or has wild rows."""
+def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate | None:
+    """Refit the small mixture as cells, if it lacks correlations or a wild row blinds it."""
     sample = rows.sample(FITTED_ROWS, np.random.default_rng(0))
     if not estimate.diagonal and not wild_rows(sample.block.Z, sample.counts).any():
-        return estimate
+        return None
     mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture, False).mixture
     counts = np.full(len(mixture.weights), estimate.total)
     return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))

@@ -16,15 +16,17 @@ class PossibilisticGaussian(PossibilisticEstimator):
     """An alarm with a promised false-alarm rate, for rows that form one group.
 
     With probability `confidence_level` over the training sample, a new healthy row has
-    ``P(possibility <= a) <= a`` for every ``a`` at once. The possibility is the chi-squared tail
-    of the row's Mahalanobis radius, after widening the estimate just enough for that to hold.
+    ``P(possibility <= a) <= a``. For rows that fit one Gaussian, the possibility is the chi-squared
+    tail of the Mahalanobis radius, widened just enough for that to hold at every ``a`` at once.
+    For other rows it is a bound from the ranks of held-out radii, which holds level by level.
 
     Parameters
     ----------
     confidence_level : float, default=0.95
         The share of training samples in which the promise holds.
     alpha : float, default=0.1
-        The false-alarm rate: :meth:`predict` gives -1 below this possibility.
+        The false-alarm rate: :meth:`predict` gives -1 below this possibility. It can be changed
+        after :meth:`fit`.
     method : {"tolerance", "predictive", "conformal", "box"}, default="tolerance"
         - "tolerance": the promise above.
         - "predictive": the rate holds on average over training samples (Hotelling's F).
@@ -32,7 +34,8 @@ class PossibilisticGaussian(PossibilisticEstimator):
           half calibrate, so no possibility is below about ``2 / n_samples``.
         - "box": Proposition 1 of [1]_ for each feature, joined by Bonferroni's rule.
     guard : bool, default=True
-        Widen the answer of the first two methods as far as the training rows contradict the model.
+        Test the model against the training rows, and where it fails rest the answer on their
+        ranks. False trusts the model fully.
     robust : bool, default=False
         Set gross errors in the training rows aside first. The promise is then for rows like
         those that were kept.
@@ -51,8 +54,8 @@ class PossibilisticGaussian(PossibilisticEstimator):
     means_ : ndarray of shape (1, n_features)
         The mean.
     covariances_ : ndarray of shape (1, n_features, n_features)
-        The unbiased covariance. With fewer than about 1.5 rows a feature it is diagonal, and
-        each feature is judged on its own.
+        The unbiased covariance. With fewer than about 1.5 rows a feature it is diagonal; the alarm
+        itself keeps shrunken correlations.
     n_components_ : int
         Always 1.
     mean_intervals_ : ndarray of shape (1, n_features, 2)
@@ -60,7 +63,7 @@ class PossibilisticGaussian(PossibilisticEstimator):
     variance_intervals_ : ndarray of shape (1, n_features, 2)
         The chi-squared intervals for the variances.
     misfit_ : bool
-        Whether the guard found that the rows contradict the model.
+        Whether the rows reject these components, so that a sharper score judges new rows.
     dependent_ : bool
         Whether the answer was widened for the rows' order or for their `groups`.
     support_ : ndarray of shape (n_samples,)

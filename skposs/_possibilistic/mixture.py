@@ -22,9 +22,9 @@ class PossibilisticGMM(PossibilisticEstimator):
     """An alarm with a promised false-alarm rate, for rows that form several groups.
 
     With probability `confidence_level` over the training sample, a new healthy row has
-    ``P(possibility <= a) <= a`` for every ``a`` at once. The possibility is an upper confidence
-    bound on the chance of a lower density under a Gaussian mixture; it allows for the errors in
-    the weights, the means and the covariances.
+    ``P(possibility <= a) <= a``. For rows that fit a Gaussian mixture, the possibility is an upper
+    confidence bound on the chance of a lower density, at every ``a`` at once. Other rows are scored
+    by many small Gaussians, with a bound from held-out ranks that holds level by level.
 
     Parameters
     ----------
@@ -33,7 +33,8 @@ class PossibilisticGMM(PossibilisticEstimator):
     confidence_level : float, default=0.95
         The share of training samples in which the promise holds.
     alpha : float, default=0.1
-        The false-alarm rate: :meth:`predict` gives -1 below this possibility.
+        The false-alarm rate: :meth:`predict` gives -1 below this possibility. It can be changed
+        after :meth:`fit`.
     method : {"tolerance", "predictive", "conformal", "trapezoid"}, default="tolerance"
         - "tolerance": the promise above.
         - "predictive": the rate holds on average over training samples.
@@ -41,7 +42,8 @@ class PossibilisticGMM(PossibilisticEstimator):
           half calibrate, so no possibility is below about ``2 / n_samples``.
         - "trapezoid": section 4 of [1]_ for each feature, joined by Bonferroni's rule.
     guard : bool, default=True
-        Widen the answer of the first two methods as far as the training rows contradict the model.
+        Test the model against the training rows, and where it fails rest the answer on their
+        ranks. False trusts the model fully.
     robust : bool, default=False
         Set gross errors in the training rows aside first. The promise is then for rows like
         those that were kept.
@@ -68,7 +70,7 @@ class PossibilisticGMM(PossibilisticEstimator):
         The means.
     covariances_ : ndarray of shape (n_components, n_features, n_features)
         The unbiased covariances; a small component borrows from the pooled one. With fewer than
-        about 1.5 rows a feature they are diagonal, and each feature is judged on its own.
+        about 1.5 rows a feature they are diagonal; the alarm itself keeps shrunken correlations.
     n_components_ : int
         The number of components.
     mean_intervals_ : ndarray of shape (n_components, n_features, 2)
@@ -76,7 +78,7 @@ class PossibilisticGMM(PossibilisticEstimator):
     variance_intervals_ : ndarray of shape (n_components, n_features, 2)
         The chi-squared intervals for the variances.
     misfit_ : bool
-        Whether the guard found that the rows contradict the model.
+        Whether the rows reject these components, so that a sharper score judges new rows.
     dependent_ : bool
         Whether the answer was widened for the rows' order or for their `groups`.
     support_ : ndarray of shape (n_samples,)
