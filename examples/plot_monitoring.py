@@ -18,7 +18,7 @@ log = pd.DataFrame(
     {
         "flow": 50 + rng.normal(0, 0.3, 1200).cumsum() + rng.normal(0, 0.5, 1200),
         "temperature": 70 + minute / 400 + rng.normal(0, 0.1, 1200),
-        "vibration": rng.normal(2, 0.1, 1200) + 0.22 * (minute >= 950) + 0.5 * (minute >= 1100),
+        "vibration": rng.normal(2, 0.1, 1200) + 0.3 * (minute >= 950) + 0.5 * (minute >= 1100),
     }
 )
 watched = {

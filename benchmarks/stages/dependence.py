@@ -5,6 +5,7 @@ from _shared import real_tables
 from monitoring import METHODS, SOURCES, real_logs, remembering, replay, simulate
 from possibility import keeps_promise, moved
 
+from skposs import PossibilisticGaussian
 from stages import Study
 
 DEPENDENCE, ORDER = "skposs._alarms.dependence", "skposs._alarms.order"
@@ -17,7 +18,12 @@ def dependent(seed):
     rng = np.random.default_rng(seed)
     test = rng.standard_normal((20_000, 1))
     alone = [keeps_promise(alarm(remembering(0.9)(1500, 1, rng))(test)) for _ in range(30)]
+    new, groups, grouped = rng.standard_normal((4000, 3)), np.arange(120) // 10, []
+    for _ in range(20):
+        X = rng.standard_normal((12, 3))[groups] + 0.1 * rng.standard_normal((120, 3))
+        grouped.append(PossibilisticGaussian().fit(X, groups=groups).predict_possibility(new))
     return {
+        "validity, 12 groups": np.mean(list(map(keeps_promise, grouped))),
         **{f"validity, {name}": run[0] for name, run in runs.items()},
         "validity, one column": np.mean(alone),
         "caught": np.mean([run[2] for run in runs.values()]),
@@ -51,6 +57,9 @@ STUDIES = [
             "the error of the mean": {f"{DEPENDENCE}._error_of_mean": lambda *_: 0.0},
             "drift": {f"{DEPENDENCE}.DRIFT": 0.0},
             "sensors that drift alone": {f"{DEPENDENCE}.LONE_SHARE": 0.0},
+            "watching single columns": {"skposs._alarms.fit.SINGLE_COLUMN_SHARE": 1e-300},
+            "their allowance for drift": {"skposs._alarms.fit.HIDDEN_DRIFT": 1.0},
+            "the factor for groups": {f"{DEPENDENCE}.tolerance_scale": lambda *_: 1.0},
         },
     ),
     Study(

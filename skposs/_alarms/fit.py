@@ -26,8 +26,11 @@ from skposs._mixture.model import Mixture
 from skposs._typing import Array
 from skposs.distributions import Tabulated
 
-# On a wide table, this share of the false alarms goes to the one column that is farthest out.
+# Where a distance is blunt to one column's fault, among very many columns or after widening for
+# dependence, this share of the false alarms goes to the column that is farthest out.
 SINGLE_COLUMN_SHARE = 0.1
+# Among dependent rows such a column's variance counts this many times, for drift it has not shown.
+HIDDEN_DRIFT = 2.0
 
 
 @dataclass(frozen=True)
@@ -112,41 +115,45 @@ def _with_parts(
     by_cells = blunt or (promise.guard and (rare.any() or unexamined))
     # Many cells would trace the very path that dependent rows happened to take.
     many = promise.any_count and dependence is None
-    parts: list[Scored] | list[Conformal]
+    watched = promise.guard and not promise.conformal and (wide or dependence is not None)
+    share = 1 - SINGLE_COLUMN_SHARE * watched
+    main: Scored | Conformal
     if promise.conformal:
         score = fit_cells(fitted, rare, estimate.mixture, many) if by_cells and not wide else None
-        parts = [conformalize(plain, held, score)]
+        main = conformalize(plain, held, score)
     elif by_cells:
-        parts = _by_cells(alarm.estimate, check, fitted, rare, many, promise.confidence)
+        main = _by_cells(estimate, fitted, rare, many, promise.confidence, share)
     else:
-        parts = [check.calibrated(promise.confidence)]
-    if dependence is None:
-        return replace(alarm, parts=parts)
-    wider = [replace(part, score=part.score.widened(dependence.extra)) for part in parts]
-    return replace(alarm, parts=wider)
+        main = check.calibrated(promise.confidence, share)
+    if dependence is not None:
+        main = replace(main, score=main.score.widened(dependence.extra))
+    if not watched:
+        return replace(alarm, parts=[main])
+    if not wide:
+        check = check_model(replace(estimate.widened(np.diag(FLAT * rare)), diagonal=True), fitted)
+    growth = 0.0 if dependence is None else HIDDEN_DRIFT * (1 + dependence.growth) - 1
+    return replace(alarm, parts=[main, _by_columns(check, promise.confidence, growth)])
 
 
 def _by_cells(
-    estimate: Estimate,
-    check: ModelCheck,
-    rows: Rows,
-    rare: Array,
-    many: bool,
-    confidence: float | None,
-) -> list[Scored]:
-    """Bound the cells' score by its cross-fitted ranks.
-
-    Among very many columns one wild value barely moves a distance, so there each is watched too.
-    """
+    estimate: Estimate, rows: Rows, rare: Array, many: bool, confidence: float | None, share: float
+) -> Scored:
+    """Bound the cells' score by its cross-fitted ranks, within this `share` of the false alarms."""
     score, held_out = cross_fit_cells(rows, rare, estimate.mixture, many)
     typical = float(weighted_quantile(*held_out, 0.5))
-    grid, spared = knots(typical + 1), SINGLE_COLUMN_SHARE * estimate.diagonal
-    bound = log_tail_bound(grid, *held_out, confidence, centered=True) - np.log(1 - spared)
+    grid = knots(typical + 1)
+    bound = log_tail_bound(grid, *held_out, confidence, centered=True) - np.log(share)
     if estimate.may_lack_a_group:
         room = room_for_unseen_group(grid, typical**2, estimate.total, confidence)
         bound = np.maximum(bound, room)
-    cells = Scored(score, Curve(typical + 1, falling(bound)))
-    return [cells, check.calibrated(confidence, spared)] if spared else [cells]
+    return Scored(score, Curve(typical + 1, falling(bound)))
+
+
+def _by_columns(check: ModelCheck, confidence: float | None, growth: Array | float) -> Scored:
+    """Calibrate the largest deviation of any column, and let each one's variance grow."""
+    scored = check.calibrated(confidence, SINGLE_COLUMN_SHARE)
+    extra = np.diag(growth * check.estimate.mixture.covariances[0].diagonal())
+    return replace(scored, score=scored.score.widened(extra))
 
 
 def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate | None:

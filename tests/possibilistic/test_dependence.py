@@ -84,6 +84,14 @@ def test_a_trend_is_covered_for_as_long_again_despite_a_wild_value(hole_rate, rn
     assert rate(model, X[400:] + np.array([0, 0, 7])) >= 0.9
 
 
+def test_a_fast_column_stays_sharp_beside_slow_ones_that_cancelled(rng):
+    caught = []
+    for _ in range(10):
+        X = np.c_[rng.normal(size=(300, 6)).cumsum(axis=0), slow(300, [0.8], rng)]
+        caught.append(rate(PossibilisticGaussian().fit(X), X + 11 * np.eye(7)[6], 0.01))
+    assert np.mean(caught) >= 0.85
+
+
 def test_sensors_that_drifted_together_may_part(rng):
     time = np.linspace(0, 2, 800)
     apart = 1.5 * time**2 + 10 * np.maximum(time - 1, 0)
