@@ -32,6 +32,8 @@ def agreement(X, y, seed, auto=False):
 
 def hidden(seed, n, noise_level):
     X, y = make_contaminated_mixture(n, 20, noise_level=noise_level, hide=True, random_state=seed)
+    if seed % 2:  # otherwise the columns are uncorrelated overall
+        X = X @ np.random.default_rng(seed).standard_normal((20, 20))
     found = RobustProjectedGMM(3, random_state=seed).fit_predict(X)
     return adjusted_rand_score(y[y >= 0], found[y >= 0])
 
@@ -41,10 +43,10 @@ def starts(seed):
     iris, species = load_iris(return_X_y=True)
     padded = np.column_stack([iris, rng.standard_normal((150, 10))])
     return {
-        "Hidden in 20 columns": np.mean([hidden(4 * seed + i, 240, 0.1) for i in range(4)]),
+        "Hidden in 20 columns": np.mean([hidden(4 * seed + i, 300, 0.1) for i in range(4)]),
         "Iris, 10 irrelevant columns": agreement(padded, species, seed),
         "Breast cancer": agreement(*load_breast_cancer(return_X_y=True), seed),
-        "Thyroid": agreement(*keel_table("newthyroid", 300), seed),
+        "Ring": agreement(*keel_table("ring", 600, seed), seed),
         "Pen digits": agreement(*keel_table("penbased", 1000, seed), seed),
     }
 
@@ -91,8 +93,6 @@ def shapes(seed):
     unequal[y == 1, 1] *= 1.08
     wide, side = rng.standard_normal((60, 600)), np.arange(60) % 2
     wide[:, :4] += 5 * side[:, None]
-    cancer, benign = load_breast_cancer(return_X_y=True)
-    cancer[rng.random(cancer.shape) < 0.2] = np.nan
     return {
         "Group of 0.1% found": RobustProjectedGMM(3, random_state=seed).fit(rare).weights_.min()
         < 0.002,
@@ -101,8 +101,14 @@ def shapes(seed):
         .covariance_type_
         != "tied",
         "4 columns of 600": agreement(wide, side, seed),
-        "Breast cancer, 20% empty": agreement(cancer, benign, seed),
     }
+
+
+def holes(seed):
+    X, y = load_breast_cancer(return_X_y=True)
+    empty = np.random.default_rng(seed).random((3, *X.shape)) < 0.2
+    found = [agreement(np.where(each, np.nan, X), y, seed) for each in empty]
+    return {"Breast cancer, 20% empty": np.mean(found)}
 
 
 def density(seed):
@@ -161,7 +167,7 @@ STUDIES = [
         },
     ),
     Study(
-        "Large, wide and incomplete tables (shares, then adjusted Rand index)",
+        "Large and wide tables (shares, then adjusted Rand index)",
         shapes,
         {
             "the survey": {SEARCH + "large.MOST_MISSED_GROUPS": 0},
@@ -169,6 +175,12 @@ STUDIES = [
             "screening wide tables": {
                 SEARCH + "span.promising_columns": lambda Z: np.ones(len(Z), bool)
             },
+        },
+    ),
+    Study(
+        "Empty cells (adjusted Rand index)",
+        holes,
+        {
             "the subspace's second trial": {
                 SEARCH + "clustering._reconsider_subspace": lambda _, fit, __: fit
             },

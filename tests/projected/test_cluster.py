@@ -1,13 +1,17 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_iris, load_wine
+from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from skposs import RobustProjectedGMM
+from skposs._search import bootstrap
 from skposs.datasets import make_contaminated_mixture
 from skposs.metrics import posterior_error
 
@@ -174,3 +178,160 @@ def test_more_columns_than_rows():
 def test_too_many_directions(groups):
     with pytest.raises(ValueError, match="n_directions=4 is more than the 3 feature"):
         RobustProjectedGMM(n_directions=4).fit(groups()[0])
+
+
+@pytest.mark.parametrize("draw", ["gamma", "lognormal"])
+def test_a_skewed_group_is_one_cluster_of_several_components(draw):
+    rng, y = np.random.default_rng(0), np.arange(900) % 2
+    X = rng.gamma(3, size=(900, 2)) if draw == "gamma" else rng.lognormal(0, 0.7, (900, 2))
+    X += 25 * y[:, None]
+    model = RobustProjectedGMM(random_state=0).fit(X)
+    assert model.n_clusters_ == 2 < model.n_components_.sum()
+    assert np.mean(model.labels_ == y) > 0.97
+    assert_allclose(model.predict_proba(X), np.eye(2)[y], atol=0.05)
+    assert_allclose(model.means_, [X[y == 0].mean(axis=0), X[y == 1].mean(axis=0)], atol=0.3)
+    assert (model.weights_.shape, model.covariances_.shape) == ((2,), (2, 2, 2))
+
+
+def test_a_tight_group_inside_a_broad_one_stays_apart(groups):
+    X, y = groups([300, 300], d=12, gap=0)
+    X[y == 1] *= 2.5
+    assert adjusted_rand_score(y, RobustProjectedGMM(random_state=0).fit_predict(X)) > 0.85
+
+
+def test_a_few_rows_of_one_gaussian_are_one_cluster():
+    samples = np.random.default_rng(0).standard_normal((10, 15, 3))
+    assert sum(RobustProjectedGMM(random_state=0).fit(X).n_clusters_ > 1 for X in samples) <= 2
+
+
+def test_a_few_rows_do_not_make_new_ones_noise():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((500, 4)) + rng.standard_normal((500, 1))
+        few = RobustProjectedGMM(random_state=0).fit(X[: 5 + seed])
+        weights = np.exp(3 * rng.standard_normal(200))
+        uneven = RobustProjectedGMM(random_state=0).fit(X[:200], sample_weight=weights)
+        assert max(np.mean(model.predict(X[200:]) < 0) for model in (few, uneven)) < 0.2
+
+
+@pytest.mark.parametrize(("column", "count"), [("codes", "auto"), ("codes", 2), ("zeros", 2)])
+def test_repeated_values_do_not_pass_for_the_clusters(column, count):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = rng.standard_normal((400, 4)) + 2.2 * y[:, None]
+    codes, zeros = rng.choice([0, 1, 10], 400), rng.exponential(size=400) * (rng.random(400) < 0.5)
+    X = np.column_stack([X, codes if column == "codes" else zeros])
+    assert adjusted_rand_score(y, RobustProjectedGMM(count, random_state=0).fit_predict(X)) > 0.8
+
+
+def test_coarse_readings_still_show_their_gaps(groups):
+    X, y = groups([100, 100, 100], d=4, gap=6)
+    labels = RobustProjectedGMM(random_state=0).fit_predict((X / 2).round())
+    assert adjusted_rand_score(y, labels) > 0.9
+
+
+def test_a_skewed_tail_is_not_noise_but_rows_past_a_gap_are():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(600, 4))
+    model = RobustProjectedGMM(1, random_state=0).fit(X)
+    assert max(np.mean(model.labels_ < 0), model.noise_weight_) < 0.03
+    assert_array_equal(model.predict_noise_proba(X) > 0.5, model.labels_ < 0)
+    labels = model.fit_predict(np.vstack([X, rng.uniform(200, 2000, (30, 4))]))
+    assert_array_equal(labels[600:], -1)
+    assert np.mean(labels[:600] < 0) < 0.03
+
+
+def test_noise_on_all_sides_needs_no_gap(groups):
+    X = groups([200, 200], d=2)[0]
+    box = np.random.default_rng(1).uniform([-6, -8], [13, 8], (100, 2))
+    labels = RobustProjectedGMM(2, random_state=0).fit_predict(np.vstack([X, box]))
+    assert np.mean(labels[400:] < 0) > 0.65
+
+
+def test_a_flag_that_was_never_raised_is_no_law(groups):
+    def table(sizes, seed):
+        X = groups(sizes, d=2, seed=seed)[0]
+        return np.column_stack([X, np.random.default_rng(seed).random((len(X), 20)) < 0.005])
+
+    model = RobustProjectedGMM(2, random_state=0).fit(table([50, 50], 0))
+    assert np.mean(model.predict(table([1000, 1000], 1)) < 0) < 0.02
+    X = groups()[0]
+    assert model.fit(np.column_stack([X, X.sum(axis=1)])).predict([[0, 0, 0, 1]]) == -1
+
+
+def test_idle_columns_are_left_out_but_not_that_of_a_small_cluster(groups):
+    X, y = groups([150, 150, 15], d=12)
+    X[y == 2] += 12 * np.eye(12)[4] - 14 * np.eye(12)[0]
+    model = RobustProjectedGMM(3, random_state=0).fit(X)
+    assert_array_equal(np.flatnonzero(model.components_.any(axis=0)), [0, 4])
+
+
+def test_groups_that_cross_need_starts_with_their_own_covariances():
+    rng, y = np.random.default_rng(0), np.arange(600) % 3
+    X = rng.standard_normal((600, 5)) * np.array([0.3, 1.5, 6])[y, None]
+    assert recovery(X, y) > 0.85
+
+
+def test_feature_importances_have_no_units_and_select_columns(groups):
+    X, y = groups([100, 100], d=4, gap=6)
+    X[:, 2] += 3 * y
+    X = np.column_stack([X, np.ones(200)])
+    model = RobustProjectedGMM(2, random_state=0)
+    importances = model.fit(X).feature_importances_
+    assert_allclose(importances, [0.8, 0, 0.2, 0, 0], atol=0.08)
+    assert_allclose(
+        model.fit(X * [1e-4, 1, 1e5, 3, 1]).feature_importances_, importances, atol=1e-6
+    )
+    assert_array_equal(
+        SelectFromModel(model, threshold=0.05).fit(X).get_support(indices=True), [0, 2]
+    )
+    assert not RobustProjectedGMM(1).fit(X).feature_importances_.any()
+
+
+def test_the_bootstrap_simulates_no_more_rows_than_a_search_sees(groups, monkeypatch):
+    sizes, simulate = [], bootstrap.simulate
+    monkeypatch.setattr(
+        bootstrap, "simulate", lambda m, n, rng: sizes.append(n) or simulate(m, min(n, 1500), rng)
+    )
+    model = RobustProjectedGMM(2, selection="bootstrap", n_bootstrap=1, random_state=0)
+    model.fit(groups()[0], sample_weight=np.full(120, 10**7))
+    assert sizes == [1500]
+
+
+def test_an_empty_cell_is_transformed_at_its_conditional_mean():
+    X = load_iris().data
+    model = RobustProjectedGMM(1, n_directions=2, noise=False).fit(X)
+    (mean,), (covariance,) = model.means_, model.covariances_
+    empty, filled = X.copy(), X.copy()
+    slopes = np.linalg.solve(covariance[1:, 1:], covariance[1:, 0])
+    empty[:, 0], filled[:, 0] = np.nan, mean[0] + (X[:, 1:] - mean[1:]) @ slopes
+    assert_allclose(model.transform(empty), model.transform(filled), atol=1e-8)
+
+
+def test_empty_cells_do_not_join_two_groups(groups):
+    X, y = groups([150, 150], d=6, gap=5)
+    X[:, 1:3] += 5 * y[:, None]
+    X[np.random.default_rng(0).random(X.shape) < 0.7] = np.nan
+    assert RobustProjectedGMM(random_state=0).fit(X).n_clusters_ == 2
+
+
+def test_all_rows_may_support_more_than_the_sample_did(groups):
+    X, y = groups([20_000, 20_000], d=4, gap=5)
+    X[y == 1, 1] *= 1.08
+    model = RobustProjectedGMM(2, random_state=0).fit(X)
+    assert model.covariances_[1, 1, 1] / model.covariances_[0, 1, 1] == pytest.approx(
+        1.17, abs=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "factor"), [(4, 0.0), (120, 0.7)], ids=["few", "beside a factor"]
+)
+def test_groups_in_some_columns_of_a_wide_table(columns, factor):
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    X = rng.standard_normal((60, 600)) + factor * rng.standard_normal((60, 1))
+    X[:, :columns] += (3 if factor else 5) * y[:, None]
+    tracemalloc.start()
+    agreement, peak = recovery(X, y), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert agreement == 1
+    assert peak < 150e6
