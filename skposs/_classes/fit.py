@@ -7,7 +7,7 @@ import numpy as np
 from skposs._calibration.rarity import fit_rarity
 from skposs._classes.held_out import ALL_ROWS, FOLDS, Folds
 from skposs._classes.junk import find_junk
-from skposs._classes.link import Link, core_slips, fit_link, no_slips, wrong_share
+from skposs._classes.link import EXCEPTIONS, Link, core_slips, fit_link, no_slips, wrong_share
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
 from skposs._classes.sample import in_memory, label_shares, stratified_sample
@@ -123,7 +123,8 @@ def _choose(selection: Selection, best: Candidate | None = None) -> _Round:
 def _with_labels_corrected(first: _Round) -> _Round:
     """Suppose that the other labels in each class's core are wrong, move those rows, and refit.
 
-    The result stands if its link still finds them wrong, which overlap does not allow.
+    The result stands if its link still finds them wrong, which overlap does not allow, and finds
+    more than exceptions: each fold has then seen labels that the others corrected.
     """
     last, labelled = first, first.selection.labelled(first.best.held_out)
     if first.best.score < np.log(labelled.shares)[labelled.labels] @ labelled.weights + SIGNAL:
@@ -141,7 +142,7 @@ def _with_labels_corrected(first: _Round) -> _Round:
         if rival.wrong_share < WORTH_CORRECTING:
             break
         last = rival
-    return last
+    return last if last.wrong_share > EXCEPTIONS else first
 
 
 def _fit_all(rows: Rows, best: Candidate, boost: Array, max_iter: int, tol: float) -> Fit:

@@ -189,11 +189,14 @@ class Selection:
         found = self._compare(folds, start, parts, shapes)
         # Drawn holes blur the classes, so with those EM runs again under the next winner.
         for _ in range(0 if several else self._spoiled + self._incomplete):
-            del self.lines[-len(shapes) :]
             em_shape = _best(found).shape
-            found = self._compare(folds, folds.after_em(start, em_shape), parts, shapes, em_shape)
-        order = np.argsort([-round(each.score, 6) for each in found], kind="stable")
-        return replace(found[order[0]], leaders=tuple(among[i] for i in order[:LEADERS]))
+            if self._incomplete:  # the start ignores some of the rows, so it cannot win
+                del self.lines[-len(found) :]
+                found = []
+            found += self._compare(folds, folds.after_em(start, em_shape), parts, shapes, em_shape)
+        scores = np.reshape([each.score for each in found], (-1, len(shapes))).max(axis=0)
+        order = np.argsort(-scores.round(6), kind="stable")
+        return replace(_best(found), leaders=tuple(among[i] for i in order[:LEADERS]))
 
     def _enlarged(self, folds: Folds, guess: Array, previous: Candidate) -> Candidate | None:
         count = min(GROWTH * previous.parts.max(), self._most // len(self.sizes))
