@@ -84,8 +84,10 @@ STUDIES = [
         labels,
         {
             "correcting labels": {IN + "fit.CORRECTIONS": 0},
-            "the second correction": {IN + "fit.CORRECTIONS": 1},
-            "asking that classes stand apart": {IN + "link.APART": (-1, 0)},
+            "repeating the correction": {IN + "fit.CORRECTIONS": 1},
+            "asking that classes stand apart": {
+                IN + "link._apartness": lambda rows, link: np.ones_like(link.slips)
+            },
             "allowing for exceptions": {IN + "link.EXCEPTIONS": 1e-9},
         },
     ),

@@ -34,7 +34,7 @@ ROWS_PER_UNKNOWN = 5
 # share of a column's variance stands in.
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
 # Labels are corrected and the choice made again, this many times, while this share seems wrong.
-CORRECTIONS, WORTH_CORRECTING = 2, 0.03
+CORRECTIONS, WORTH_CORRECTING = 3, 0.03
 # Labels that are not predicted this much better than by chance, in log-likelihood, are left alone.
 SIGNAL = 3.0
 # Where k-means cuts a class into many parts is luck, so the result keeps this many partitions.
@@ -138,10 +138,7 @@ def _with_labels_corrected(first: _Round) -> _Round:
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]
         labels = np.where(folds.fold >= 0, folds.labels, -1)
         memberships = corrected_memberships(first.selection.memberships, labels, posterior)
-        rival = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
-        if rival.wrong_share < WORTH_CORRECTING:
-            break
-        last = rival
+        last = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
     return last if last.wrong_share > EXCEPTIONS else first
 
 

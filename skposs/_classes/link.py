@@ -22,8 +22,8 @@ RANDOM_SHARES = np.array([0.003, 0.05, 0.15, 0.3])
 RIGHT_LABELS, WRONG_LABELS = 5.0, 0.5
 # The core of a class is this share of its rows, the deepest.
 CORE_SHARE = 0.3
-# Slips count as wrong labels from not at all to wholly as the separation of the two classes
-# goes through this range.
+# Slips count as wrong labels from not at all to wholly as the share of rows in which two classes
+# are told apart goes through this range.
 APART = (0.65, 0.75)
 # Real tables have exceptions at any depth, up to about this share of their rows. So slips leave
 # the probabilities and the sets only above it, and wholly at twice as many.
@@ -104,7 +104,7 @@ def fit_link(rows: Labelled, slips: Array, label_noise: bool) -> Link:
     link = Link(sharpness, log_priors, slips, np.zeros_like(slips), 0.0)
     if not label_noise or not len(rows.labels):
         return link
-    link = replace(link, wrong=np.interp(_separations(rows, link), APART, (UNCERTAIN, 1)))
+    link = replace(link, wrong=np.maximum(_apartness(rows, link), UNCERTAIN))
     share = max(wrong_share(link.confusion, rows.shares), 0)
     excess = (share - np.sqrt(share / rows.weights.sum())) / EXCEPTIONS - 1  # less a standard error
     return replace(link, correction=float(np.clip(excess, 0, 1 - UNCERTAIN)))
@@ -138,16 +138,18 @@ def no_slips(n_classes: int) -> Array:
     return _with_diagonal(np.zeros((n_classes, n_classes)))
 
 
-def _separations(rows: Labelled, link: Link) -> Array:
-    """Return, for each pair of classes, the least of three accuracies.
+def _apartness(rows: Labelled, link: Link) -> Array:
+    """Return, for each pair of classes, how far they stand apart, from 0 to 1.
 
-    Two are the rule's own on each class, if no label slipped. The third is that of the labels
-    between the two: a sharp rule can cut any crowd in halves, but their labels will be mixed.
+    The rule must get most of each class right, had no label slipped. A sharp rule can cut any
+    crowd in halves, so the labels must tell the two apart as well.
     """
     proba, kept = link.true_proba(rows.log_ratios), link.slips.diagonal()[:, None]
     by_rule = (proba * (proba == proba.max(axis=0))) @ rows.weights / (proba @ rows.weights)
+    by_rule = (by_rule + by_rule.mean()) / 2  # a class may overlap one neighbour and no other
     by_labels = kept / (kept + link.slips)
-    return np.minimum(np.minimum.outer(by_rule, by_rule), (by_labels + by_labels.T) / 2)
+    least = np.minimum(np.minimum.outer(by_rule, by_rule), (by_labels + by_labels.T) / 2)
+    return np.interp(least, APART, (0, 1))
 
 
 def _most_probable(rows: Labelled, slips: Array) -> tuple[float, Array, Array]:
