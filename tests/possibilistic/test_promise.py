@@ -165,7 +165,8 @@ def test_rare_flags_that_were_constant_by_luck(method):
     X = np.column_stack([rng.standard_normal((5100, 2)), rng.random((5100, 20)) < 0.005])
     assert (X[:100].std(axis=0) == 0).any()
     possibility = PossibilisticGaussian(method=method).fit(X[:100]).predict_possibility(X[100:])
-    assert np.mean(possibility[X[100:, 2:].any(axis=1)] <= 0.02) <= 0.05
+    alarms, flagged = possibility <= 0.02, X[100:, 2:].any(axis=1)
+    assert alarms[flagged].mean() <= alarms[~flagged].mean() + 0.03
 
 
 @pytest.mark.parametrize("seed", range(4))
