@@ -23,7 +23,7 @@ GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 MOST_VALUES = 300_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
-# candidates some are lucky. A growth, other tails and EM on clean rows are one each; ranks two.
+# candidates some are lucky. A growth or other tails are one step, and ranks are two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
 LEADERS = 3
@@ -140,15 +140,15 @@ class Selection:
     def refined(self, best: Candidate, confusion: Array, *, needs_em: bool) -> Candidate:
         """Try `best` after EM with this `confusion`, in which far rows count less or do not.
 
-        EM moves a few large components far and many small ones hardly at all, so those get it
-        only if the caller `needs_em`, or has rows that only EM can use.
+        On clean rows EM gains nothing over its start, and it hardly moves many small components.
+        Those get it only if the caller `needs_em`, or there are rows that only EM can use.
         """
         needs_em = best.em_shape is None and (needs_em or self._incomplete)
         if self.wide:  # the folds cannot afford it
             shape = replace(best.shape, label_probs=confusion)
             return replace(best, em_shape=shape) if needs_em else best
         cheap = best.parts.max() <= GROWTH and best.parts.sum() <= self._most
-        found, students = [best], [best.shape.student] if cheap else []
+        found, students = [best], [best.shape.student] if cheap and self._spoiled else []
         if needs_em:
             found, students = [], sorted({False, best.shape.student})
         for student in students:
@@ -227,7 +227,6 @@ class Selection:
         owners, found = _owners(parts), []
         shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
         cost = _cost(parts, ranks=folds.warp is not None)
-        cost += STEP_COST * (em_shape is not None and not self._spoiled)
         if self.wide:
             predicted = predict_in_span(folds, self.memberships, shapes)
         else:

@@ -112,7 +112,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
     selection_results_ : dict of ndarray
         One entry for each candidate, the chosen one first, ready for ``pandas.DataFrame``.
     n_iter_ : int
-        EM iterations of the last run, on all rows; 1 if the held-out labels preferred its start.
+        EM iterations of the last run, on all rows; 1 if the table is small and its start is kept.
     converged_ : bool
         Whether that run converged.
     n_features_in_ : int
