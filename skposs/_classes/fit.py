@@ -11,7 +11,7 @@ from skposs._classes.link import EXCEPTIONS, Link, core_slips, fit_link, no_slip
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
 from skposs._classes.sample import in_memory, label_shares, stratified_sample
-from skposs._classes.selection import GROWTH, Candidate, Options, Selection
+from skposs._classes.selection import GROWTH, NEGLIGIBLE, STEP_COST, Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
 from skposs._classes.shapes import Shape
 from skposs._classes.span import MOST_VALUES
@@ -33,10 +33,8 @@ ROWS_PER_UNKNOWN = 5
 # With fewer rows than this beyond one for each class, nothing shows the classes' spread, and this
 # share of a column's variance stands in.
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
-# Labels are corrected and the choice made again, this many times, while this share seems wrong.
-CORRECTIONS, WORTH_CORRECTING = 3, 0.03
-# Labels that are not predicted this much better than by chance, in log-likelihood, are left alone.
-SIGNAL = 3.0
+# Labels are corrected and the choice is made again at most this many times.
+CORRECTIONS = 3
 # Where k-means cuts a class into many parts is luck, so the result keeps this many partitions.
 PARTITIONS = 3
 
@@ -127,12 +125,13 @@ def _with_labels_corrected(first: _Round) -> _Round:
     more than exceptions: each fold has then seen labels that the others corrected.
     """
     last, labelled = first, first.selection.labelled(first.best.held_out)
-    if first.best.score < np.log(labelled.shares)[labelled.labels] @ labelled.weights + SIGNAL:
+    chance = np.log(labelled.shares)[labelled.labels] @ labelled.weights
+    if first.best.score < chance + STEP_COST:  # nothing is known to correct them by
         return first
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
-        if wrong_share(slips, selection.shares) < WORTH_CORRECTING:
+        if wrong_share(slips, selection.shares) < NEGLIGIBLE:
             break
         folds = selection.folds
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]

@@ -15,13 +15,13 @@ from skposs._classes.starts import Start, kmeans_start
 from skposs._data.validation import most_components
 from skposs._mixture.completion import completed
 from skposs._search.family import Family, subspace_size
-from skposs._search.growth import grow
+from skposs._search.growth import PATIENCE, grow
 from skposs._typing import Array
 
 # "auto" multiplies the components of a class by this, while each has this many labelled rows.
 GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
-MOST_VALUES = 300_000
+GROWN_VALUES = 300_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
 # candidates some are lucky. A growth or other tails are one step, and ranks are two.
 STEP_COST = 4.0
@@ -29,7 +29,7 @@ STEP_COST = 4.0
 LEADERS = 3
 # When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
-# EM is not worth its time for the sake of fewer rows that are junk, or lack a cell or a label.
+# A smaller share of rows that are junk, wrongly labelled or incomplete is not worth another fit.
 NEGLIGIBLE = 0.03
 
 
@@ -103,7 +103,7 @@ class Selection:
         self._incomplete = bool(rows.counts @ ~whole > NEGLIGIBLE * rows.total)
         junk, wrong_labels = float(folds.junk.mean()) > NEGLIGIBLE, bool(slips.diagonal().min() < 1)
         self._spoiled = self._incomplete or junk or wrong_labels  # so that EM has work to do
-        self._most = min(most_components(rows.n_features), MOST_VALUES // rows.n_features**2)
+        self._most = min(most_components(rows.n_features), GROWN_VALUES // rows.n_features**2)
         family = options.family
         self.wide = (
             is_wide(len(rows), rows.n_features, len(memberships))
@@ -124,7 +124,9 @@ class Selection:
         if self._incomplete:
             folds, guess = self._completed_by(best)
         if wanted is None:
-            best = grow(best, partial(self._enlarged, folds, guess), lambda each: -each.score)[0]
+            # Spoiled rows hide the gain of the first few steps, and only the single one had EM.
+            enlarged, patience = partial(self._enlarged, folds, guess), PATIENCE + self._spoiled
+            best = grow(best, enlarged, lambda each: -each.score, patience)[0]
         elif wanted > 1:
             self.lines.clear()
             distinct = np.bincount(folds.labels + 1)[1:]
