@@ -11,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 from skposs import PossibilisticGMM, RobustProjectedGMM
 from skposs._mixture.completion import completed
 from skposs._search import family, views
+from skposs._search.bulk import whiten
+from skposs._search.pursuit import pursue
 from skposs.datasets import make_contaminated_mixture
 from stages import Study
 
@@ -47,8 +49,18 @@ def starts(seed):
         "Iris, 10 irrelevant columns": agreement(padded, species, seed),
         "Breast cancer": agreement(*load_breast_cancer(return_X_y=True), seed),
         "Ring": agreement(*keel_table("ring", 600, seed), seed),
-        "Pen digits": agreement(*keel_table("penbased", 1000, seed), seed),
+        "Pen digits": agreement(*keel_table("penbased", 3000, seed), seed),
     }
+
+
+def pursued(seed):
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(40):
+        y, Z = rng.integers(3, size=180), rng.standard_normal((20, 180))
+        Z[0] += 5 * y
+        white = whiten(Z, np.ones(180))
+        found.append(abs(np.corrcoef(pursue(white, 4, rng)[0] @ white, y)[-1, :-1]).max() > 0.85)
+    return {"Share found": np.mean(found)}
 
 
 def noise(seed):
@@ -136,7 +148,6 @@ STUDIES = [
         starts,
         {
             "projection pursuit": {SEARCH + "views.pursue": lambda *_: []},
-            "sharpening": {SEARCH + "pursuit.SHARP_STEPS": 0},
             "wider bulks": {SEARCH + "views._nested_inliers": lambda *a: nested_inliers(*a)[:1]},
             "the tied race": {SEARCH + "family.Family.scouts": lambda *a: scouts(*a)[-1:]},
             "the full race": {SEARCH + "family.Family.scouts": lambda *a: scouts(*a)[:1]},
@@ -144,6 +155,11 @@ STUDIES = [
             "dropping columns": {MOVES + "_with_fewer_columns": nothing},
             "split and merge": {MOVES + "_split_and_merged": nothing},
         },
+    ),
+    Study(
+        "The direction of three groups in 180 rows of 20 columns",
+        pursued,
+        {"sharpening": {SEARCH + "pursuit.SHARP_STEPS": 0}},
     ),
     Study(
         "Group or noise (adjusted Rand index, and a share)",

@@ -6,11 +6,10 @@ from skposs._typing import Array
 
 # Projections are clipped here, so that an outlier that slipped in cannot steer a direction.
 CLIP = 3.0
-# Random starts for each (columns)**3 / rows, since more rows leave fewer false optima, and the
-# fewest starts. Past this many columns, no affordable number of starts finds anything.
-STARTS_PER_DIFFICULTY, FEWEST_STARTS, MOST_COLUMNS = 6, 32, 64
-# With fewer rows than this for each column, more starts only find more accidents.
-ENOUGH_ROWS = 15
+# Random starts for each (columns)**3 / rows, since more rows leave fewer false optima; and bounds.
+STARTS_PER_DIFFICULTY, FEWEST_STARTS, MOST_STARTS = 15, 32, 800
+# Past this many columns, no affordable number of starts finds anything.
+MOST_COLUMNS = 64
 # Each step keeps this multiple of the direction: long steps first, then short ones to settle.
 FLAT_INERTIAS = [3.3] * 20 + [5.0] * 5
 SKEWED_INERTIA, SHARP_INERTIA, SHARP_STEPS = 0.3, -0.5, 15
@@ -31,7 +30,7 @@ def pursue(white: Array, most: int, rng: np.random.Generator) -> list[Array]:
     d, n = white.shape
     white = white.astype(np.float32)
     mean_with = np.ascontiguousarray(white.T) / n
-    n_starts = max(STARTS_PER_DIFFICULTY * d**3 // max(n, ENOUGH_ROWS * d), FEWEST_STARTS)
+    n_starts = min(max(STARTS_PER_DIFFICULTY * d**3 // n, FEWEST_STARTS), MOST_STARTS)
     flat = _unit(rng.standard_normal((n_starts, d)).astype(np.float32))
     skewed = flat[:FEWEST_STARTS]
     for inertia in FLAT_INERTIAS:

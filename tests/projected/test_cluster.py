@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
@@ -335,3 +335,24 @@ def test_groups_in_some_columns_of_a_wide_table(columns, factor):
     tracemalloc.stop()
     assert agreement == 1
     assert peak < 150e6
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_groups_hidden_among_correlated_columns(seed):
+    X, y = make_contaminated_mixture(300, 20, hide=True, random_state=seed)
+    X = X @ np.random.default_rng(seed).standard_normal((20, 20))
+    assert adjusted_rand_score(y, RobustProjectedGMM(3, random_state=0).fit_predict(X)) > 0.85
+
+
+def test_small_groups_beside_broad_ones_each_get_a_cluster():
+    rng, y = np.random.default_rng(2), np.repeat(np.arange(8), [300] * 2 + [30] * 6)
+    X = rng.standard_normal((780, 3)) * np.where(y < 2, 3, 0.5)[:, None]
+    assert recovery(X + rng.normal(0, 9, (8, 3))[y], y) > 0.9
+
+
+def test_skewed_real_groups_with_and_without_empty_cells():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert recovery(X, y) > 0.6
+    for seed in (0, 2):
+        empty = np.random.default_rng([4, seed]).random(X.shape) < 0.2
+        assert recovery(np.where(empty, np.nan, X), y) > 0.6

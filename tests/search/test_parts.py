@@ -163,3 +163,13 @@ def test_moments_alone_choose_the_structure(groups, stretch, wanted):
     X[y == 1, 1] *= stretch
     moments = fitted(X, lambda X: X[:, 0] > 6)[1].moments
     assert likeliest([Structure("full"), Structure("tied")], moments).covariance_type == wanted
+
+
+def test_pursuit_mostly_succeeds_with_nine_rows_for_each_column():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(40):
+        y, Z = rng.integers(3, size=180), rng.standard_normal((20, 180))
+        Z[0] += 5 * y
+        white = whiten(Z, np.ones(180))
+        found += abs(np.corrcoef(pursue(white, 4, rng)[0] @ white, y)[-1, :-1]).max() > 0.85
+    assert found >= 28
