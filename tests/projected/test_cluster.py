@@ -148,10 +148,13 @@ def test_a_small_real_cluster_is_not_noise(groups, smallest):
     assert recovery(X, y) > 0.97
 
 
-def test_a_small_cluster_among_outliers_is_found(groups):
-    X, y = groups([150, 150, 15], d=5)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_cluster_among_outliers_is_found(groups, seed):
+    X, y = groups([150, 150, 15], d=5, seed=seed)
     X[y == 2] += [-10, 0, 0, 0, 12]
-    assert recovery(np.vstack([X, np.random.default_rng(0).normal(0, 25, (35, 5))]), y) > 0.97
+    assert (
+        recovery(np.vstack([X, np.random.default_rng(seed + 10).normal(0, 25, (35, 5))]), y) > 0.97
+    )
 
 
 def test_a_concentric_diffuse_group_is_not_noise(groups):
@@ -165,7 +168,9 @@ def test_a_diffuse_group_beside_a_curved_one_is_not_noise():
     waves = np.cos(rng.uniform(0, 0.5, (220, 1)) * np.arange(1, 21))
     curved = waves + 0.03 * rng.standard_normal((220, 20)) / rng.uniform(0.1, 1, (220, 1))
     X = np.vstack([curved, rng.uniform(-1, 1, (130, 20))])
-    assert recovery(X, np.repeat([0, 1], [220, 130])) > 0.7
+    model = RobustProjectedGMM(2, random_state=0).fit(X)
+    assert adjusted_rand_score(np.repeat([0, 1], [220, 130]), model.labels_) > 0.7
+    assert model.dof_ == np.inf  # heavy tails would let the curved group fade into the other
 
 
 def test_more_columns_than_rows():
@@ -216,9 +221,9 @@ def test_a_few_rows_do_not_make_new_ones_noise():
 
 @pytest.mark.parametrize(("column", "count"), [("codes", "auto"), ("codes", 2), ("zeros", 2)])
 def test_repeated_values_do_not_pass_for_the_clusters(column, count):
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
-    X = rng.standard_normal((400, 4)) + 2.2 * y[:, None]
-    codes, zeros = rng.choice([0, 1, 10], 400), rng.exponential(size=400) * (rng.random(400) < 0.5)
+    rng, y = np.random.default_rng(2), np.arange(400) % 2
+    X = rng.standard_normal((400, 4)) + 2 * y[:, None]
+    zeros, codes = rng.exponential(size=400) * (rng.random(400) < 0.5), rng.choice([0, 1, 10], 400)
     X = np.column_stack([X, codes if column == "codes" else zeros])
     assert adjusted_rand_score(y, RobustProjectedGMM(count, random_state=0).fit_predict(X)) > 0.8
 
