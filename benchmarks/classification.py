@@ -63,7 +63,11 @@ def wrong_labels():
             labels = with_wrong_labels(y, 0.2, directed, np.random.default_rng(0))
             wrong = labels != y
             found = [
-                [average_precision_score(wrong, scores), wrong[flags].mean(), flags[wrong].mean()]
+                [
+                    average_precision_score(wrong, scores),
+                    precision(wrong, flags),
+                    flags[wrong].mean(),
+                ]
                 for scores, flags in suspects(X, labels)
             ]
             yield name, "directed" if directed else "uniform", *pairs(*found, digits=2)
@@ -94,6 +98,10 @@ def small_tables():
             for j in (classes if len(classes) > 2 else ())
         ]
         yield name, *np.mean(runs, axis=0), np.mean(unseen) if unseen else ""
+
+
+def precision(wrong, flags):
+    return wrong[flags].sum() / max(flags.sum(), 1)
 
 
 def pairs(first, second, digits=3):
