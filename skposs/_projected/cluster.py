@@ -185,8 +185,9 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
             self._store(fit, rows.columns, order)
             self._describe_clusters(noise)
             self._n_parameters = float(fit.n_parameters)
-            self.labels_ = self._label(rows_of(X)(X, self._columns, n_jobs=self.n_jobs))
             self._report_convergence(fit)
+            del fit  # on a wide table it takes as much memory as the model
+            self.labels_ = self._label(rows_of(X)(X, self._columns, n_jobs=self.n_jobs))
         return self
 
     def predict(self, X: Table) -> Table:
@@ -285,11 +286,12 @@ class RobustProjectedGMM(ClusterMixin, ProjectedMixture):
 
     def _describe_clusters(self, noise_weight: float) -> None:
         """Describe each cluster as the union of its components."""
-        self.weights_, means, covariances = grouped(self._mixture, self._owners())
-        self.means_ = self._columns.user_points(means)
-        self.covariances_ = self._columns.user_covariances(covariances)
-        self.n_clusters_, self.n_components_ = len(means), np.bincount(self._owners())
-        self.noise_weight_ = noise_weight
+        self.n_components_, self.noise_weight_ = np.bincount(self._owners()), noise_weight
+        self.n_clusters_ = len(self.n_components_)
+        if self.n_components_.max() > 1:
+            self.weights_, means, covariances = grouped(self._mixture, self._owners())
+            self.means_ = self._columns.user_points(means)
+            self.covariances_ = self._columns.user_covariances(covariances)
 
     def _owners(self) -> Array:
         return self._partition.owners

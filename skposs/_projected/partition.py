@@ -90,7 +90,7 @@ def fit_partition(
         noise_weight -= float(mixture.weights[-1] * in_tails)
     rarity = fit_rarity(rows, None) if len(columns.redundant) else Rarity.of_laws(columns)
 
-    weights, means, _ = grouped(mixture, owners)
+    weights, means = grouped(mixture, owners)[:2]
     won = Partition(owners, reach, rarity).labels(mixture, columns, sample.block)
     empty = ~np.isin(np.arange(len(weights)), won) & (weights * rows.total < SURELY_WINS)
     numbers = np.argsort(np.lexsort([*means.T[::-1].round(6), empty]))[owners]
