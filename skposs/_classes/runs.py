@@ -23,19 +23,19 @@ def find_runs(X: Table, labels: Array) -> Array | None:
     found = _near_limit(np.asarray(X[stretch], float), labels[stretch])
     if found is None:
         return None
-    scales, limit = found
+    scales, axis, limit = found
     starts = np.ones(X.shape[0], bool)
     for batch in gen_batches(X.shape[0] - 1, EXAMINED_ROWS):
         rows = np.asarray(X[batch.start : batch.stop + 1], float)
-        starts[1:][batch] = _gaps(np.diff(rows, axis=0), scales) > limit
+        starts[1:][batch] = _gaps(np.diff(rows, axis=0), scales, axis) > limit
     positions = np.arange(len(starts))
     longest = np.maximum(np.bincount(labels + 1) // FEWEST_RUNS, 2)[labels + 1]
     since_start = positions - np.maximum.accumulate(positions * starts)
     return np.cumsum(since_start % longest == 0) - 1
 
 
-def _near_limit(X: Array, labels: Array) -> tuple[Array, float] | None:
-    """Return the columns' scales and the gap within a run, if these rows have runs."""
+def _near_limit(X: Array, labels: Array) -> tuple[Array, Array, float] | None:
+    """Return the scales and axis for `_gaps`, and the gap within a run, if these rows have runs."""
     # Exact repeats are counts, and say nothing about order.
     distinct = np.r_[True, (np.abs(np.diff(X, axis=0)) > 0).any(axis=1)]
     X, labels = X[distinct], labels[distinct]
@@ -49,14 +49,17 @@ def _near_limit(X: Array, labels: Array) -> tuple[Array, float] | None:
     # Neighbours are near in a column that the table was sorted by, whatever they are.
     sorted_by = (steps < 0).sum(axis=0) * (steps > 0).sum(axis=0) == 0
     scales[sorted_by | (scales == 0)] = np.inf
-    gaps, limit = _gaps(steps, scales), np.quantile(_gaps(others, scales), NEAR_SHARE)
-    near = gaps[gaps < limit]
+    # So they are along the main axis, if it was sorted by a size that all columns follow.
+    axis = np.linalg.svd(np.nan_to_num(others / scales), full_matrices=False)[2][0]
+    gaps, limit = _gaps(steps, scales, axis), np.quantile(_gaps(others, scales, axis), NEAR_SHARE)
+    near = gaps[gaps.round(9) < limit.round(9)]
     if len(near) < RUN_SHARE * len(gaps) or bdtrc(len(near) - 1, len(gaps), NEAR_SHARE) > LEVEL:
         return None
-    return scales, max(float(limit), 2 * float(np.median(near)))
+    return scales, axis, max(float(limit), 2 * float(np.median(near)))
 
 
-def _gaps(steps: Array, scales: Array) -> Array:
-    """Return the mean size of each step (n, p) in the cells that both of its rows have."""
-    sizes = np.abs(steps) / scales
+def _gaps(steps: Array, scales: Array, axis: Array) -> Array:
+    """Return the mean size of each step (n, p) across `axis`, in the cells that both rows have."""
+    steps = steps / scales
+    sizes = np.abs(steps - np.outer(np.nan_to_num(steps) @ axis, axis))
     return np.nansum(sizes, axis=1) / np.maximum((sizes == sizes).sum(axis=1), 1)

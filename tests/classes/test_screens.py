@@ -68,6 +68,12 @@ def test_shuffled_sorted_and_repeated_tables_have_no_runs(groups, d):
             assert find_runs(X[order], y[order]) is None
 
 
+def test_a_table_sorted_by_size_has_no_runs():
+    rng = np.random.default_rng(0)
+    X = np.sort(rng.standard_normal((2, 100))).reshape(-1, 1) + rng.normal(0, 0.05, (200, 5))
+    assert find_runs(X, np.arange(200) // 100) is None
+
+
 def test_runs_are_the_subjects():
     rng, subject = np.random.default_rng(0), np.arange(600).repeat(5)
     X = rng.standard_normal((600, 8))[subject] + rng.normal(0, 0.1, (3000, 8))
