@@ -2,6 +2,7 @@
 
 import numpy as np
 from _keel import keel_table, split, spoiled, with_wrong_labels
+from _shared import real_tables
 from sklearn.metrics import log_loss
 
 from skposs import RobustProjectedGMMClassifier
@@ -61,6 +62,22 @@ def awkward(seed):
     }
 
 
+def small(seed):
+    runs = []
+    for X, y in real_tables().values():
+        order = np.random.default_rng(seed).permutation(len(y))
+        X, y, test, truth = split(X[order], y[order])
+        clean, dirty = fit(X, y), fit(*spoiled(X, y, np.random.default_rng(seed)))
+        runs.append(
+            [
+                log_loss(truth, clean.predict_proba(test)),
+                dirty.score(test, truth),
+                np.mean(dirty.outlier_proba_[len(y) :] > 0.5),
+            ]
+        )
+    return dict(zip(["Log-loss, clean", "Spoiled", "Junk found"], np.mean(runs, 0), strict=True))
+
+
 def no_junk(rows):
     return np.zeros(len(rows), bool)
 
@@ -99,6 +116,14 @@ STUDIES = [
             "taking far rows back": {IN + "junk.ODDS": np.inf},
             "runs of near copies": {IN + "runs.RUN_SHARE": 2},
             "the design effect": {IN + "held_out.Folds.design_effect": 1.0},
+        },
+    ),
+    Study(
+        "Five small tables",
+        small,
+        {
+            "the cost of a step": {IN + "selection.STEP_COST": 0.0},
+            "the screen for junk": {IN + "fit.find_junk": no_junk},
         },
     ),
 ]
