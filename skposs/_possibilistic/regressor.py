@@ -258,6 +258,25 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
             X = self._checked(X, reset=False)
         return self.estimator_.predict(X)
 
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """Return the centre's coefficient of determination. `skposs.metrics` scores the limits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+        y : array-like of shape (n_samples,)
+            Their true values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            At most 1; higher is better.
+        """
+        return float(super().score(X, y, sample_weight))
+
     def predict_interval(self, X: Table, alpha: float | None = None, side: str = "both") -> Array:
         """Return the limits between which ``1 - alpha`` of new y lie.
 
