@@ -53,6 +53,12 @@ def starts(seed):
     }
 
 
+def uneven(seed):
+    rng, y = np.random.default_rng(seed), np.repeat(np.arange(8), [300] * 2 + [30] * 6)
+    X = rng.standard_normal((780, 3)) * np.where(y < 2, 3, 0.5)[:, None]
+    return {"Adjusted Rand index": agreement(X + rng.normal(0, 9, (8, 3))[y], y, seed)}
+
+
 def pursued(seed):
     rng, found = np.random.default_rng(seed), []
     for _ in range(40):
@@ -153,8 +159,12 @@ STUDIES = [
             "the full race": {SEARCH + "family.Family.scouts": lambda *a: scouts(*a)[:1]},
             "free uncorrelated columns": {SEARCH + "contest.looks_uncorrelated": nothing},
             "dropping columns": {MOVES + "_with_fewer_columns": nothing},
-            "split and merge": {MOVES + "_split_and_merged": nothing},
         },
+    ),
+    Study(
+        "Six small groups beside two broad ones",
+        uneven,
+        {"split and merge": {MOVES + "_split_and_merged": nothing}},
     ),
     Study(
         "The direction of three groups in 180 rows of 20 columns",
