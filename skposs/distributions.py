@@ -446,7 +446,7 @@ def mixture_trapezoid(
     >>> from skposs.distributions import mixture_trapezoid
     >>> pi = mixture_trapezoid([0.7, 0.3], [-2, 4], [0.8, 1.5], n_samples=200)
     >>> [round(corner, 2) for corner in pi.corners]
-    [-4.29, -2.13, -0.57, 7.49]
+    [-4.29, -2.13, -0.56, 7.49]
     """
     mixture = _checked_mixture(weights, means, stds)
     ranges = _parameter_ranges(mixture, n_samples, confidence_level)

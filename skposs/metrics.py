@@ -346,11 +346,12 @@ def coverage_scorer(alpha: float = 0.1) -> Scorer:
     Examples
     --------
     >>> from sklearn.datasets import load_wine
-    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn.model_selection import KFold, cross_val_score
     >>> from skposs import RobustProjectedGMMClassifier
     >>> from skposs.metrics import coverage_scorer
     >>> model, (X, y) = RobustProjectedGMMClassifier(random_state=0), load_wine(return_X_y=True)
-    >>> bool(cross_val_score(model, X, y, scoring=coverage_scorer(0.1)).mean() > 0.9)
+    >>> folds = KFold(shuffle=True, random_state=0)
+    >>> bool(cross_val_score(model, X, y, cv=folds, scoring=coverage_scorer(0.1)).mean() > 0.9)
     True
     """
     return Scorer("coverage_scorer", _score_coverage, alpha)

@@ -157,7 +157,7 @@ def test_counts_equal_repeats_in_any_order(estimator):
     index = rng.permutation(np.repeat(np.arange(150), counts))
     weighted = regressor(estimator).fit(X, y, sample_weight=counts)
     repeated = regressor(estimator).fit(X[index], y[index])
-    assert_allclose(weighted.predict_interval(X), repeated.predict_interval(X), 1e-3)
+    assert_allclose(weighted.predict_interval(X), repeated.predict_interval(X), 1e-6)
 
 
 def test_an_estimator_without_weights_says_so():

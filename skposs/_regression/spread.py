@@ -55,10 +55,11 @@ def fit_spread(
     mean_error, seen = np.average(np.abs(errors), weights=counts), np.unique(units[counts > 0])
     if not mean_error > 0 or len(seen) < 2:
         return constant
-    sizes = np.where(counts > 0, np.abs(errors), 0) / mean_error
+    # Single precision adds up exactly, so that the rows' order cannot choose between equal splits.
+    sizes = (np.where(counts > 0, np.abs(errors), 0) / mean_error).astype(np.float32)
     features, share = _joined(features, encoding, centers), min(0.5, TREE_ROWS / len(errors))
     # Copies tell nothing new of where errors are large.
-    rows = share * len(np.unique(sizes.astype(np.float32)))
+    rows = share * len(np.unique(sizes))
     leaf = min(max(FEWEST_IN_LEAF, np.sqrt(rows) / 2) / rows, 0.5)
 
     trees, totals, votes = [], np.zeros(len(errors)), np.zeros(len(errors))
