@@ -175,3 +175,34 @@ def test_a_large_dask_table_matches_memory(estimator, table):
     assert_allclose(estimator.fit(lazy, y).means_, expected.means_, atol=0.01)
     assert_allclose(estimator.weights_ @ estimator.means_, X.mean(axis=0), atol=0.02)
     assert np.mean(estimator.predict(lazy).compute() == expected.predict(holes)) > 0.995
+
+
+def test_holes_beside_a_wild_value_do_not_blind_their_column():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(200, 3)), rng.normal(size=(500, 3))
+    X[0, 0], X[1:41, 0] = -999, np.nan
+    model = PossibilisticGaussian(alpha=0.05).fit(rng.permutation(X))
+    assert np.mean(model.predict(new) < 0) <= 0.06
+    assert np.mean(model.predict(new + np.array([8, 0, 0])) < 0) > 0.95
+
+
+@pytest.mark.parametrize("share", [0.002, 0.3])
+def test_spectra_with_holes_keep_their_correlations(share):
+    rng, axis = np.random.default_rng(0), np.linspace(0, 1, 100)
+    X = rng.normal(size=(560, 3)) @ np.cos(np.outer([1, 3, 5], axis))
+    X += rng.normal(0, 0.01, X.shape)
+    model = PossibilisticGaussian(alpha=0.05).fit(with_holes(X[:60], share))
+    assert np.mean(model.predict(X[60:]) < 0) <= 0.05
+    assert np.mean(model.predict(X[60:] + 0.2 * (abs(axis - 0.4) < 0.02)) < 0) > 0.95
+
+
+@pytest.mark.parametrize("raised", [0, 2])
+def test_a_flag_that_is_seldom_observed_rests_on_its_own_rows(raised):
+    X = np.c_[np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) < raised]
+    sparse = X.copy()
+    sparse[40:, 3] = np.nan
+    found = [
+        PossibilisticGaussian(dependence=None).fit(each).predict_possibility([[0, 0, 0, 1]])[0]
+        for each in (X, sparse)
+    ]
+    assert found[0] < 0.05 < 0.1 < found[1]

@@ -241,3 +241,49 @@ def test_bad_input_is_named_and_the_fit_is_kept():
         with pytest.raises(ValueError, match=message):
             call()
     assert_array_equal(model.predict_interval(X), expected)
+
+
+def test_an_empty_cell_of_a_new_row_widens_its_limits_alone():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(20, 90, (1600, 2))
+    y = rng.normal(100 + X[:, 0], 5)
+    model, new, y = regressor().fit(X[:600], y[:600]), X[600:], y[600:]
+    widths = {}
+    for column in (0, 1):
+        holed = np.where((np.arange(2) == column) & (new > 75), np.nan, new)
+        assert outside(model, holed, y).mean() <= 0.05
+        widths[column] = np.ptp(model.predict_interval(holed[np.isnan(holed[:, column])]), 1).mean()
+    assert widths[1] < 25 < 80 < widths[0]
+
+
+@pytest.mark.parametrize("wild", [0, 0.01])
+def test_the_default_centre_follows_a_rare_group_but_no_wild_y(wild):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=1000), np.arange(1000) % 31 == 0]
+    y = rng.normal(100 + 50 * X[:, 1])
+    y[rng.random(1000) < wild] = -999
+    assert_allclose(regressor().fit(X, y).predict([[0, 0], [0, 1]]), [100, 150], atol=1)
+
+
+def test_the_default_centre_does_not_trace_the_groups():
+    age, errors = np.linspace(25, 75, 50)[:, None], []
+    for seed in range(6):
+        rng, groups = np.random.default_rng(seed), np.arange(15).repeat(20)
+        X = rng.uniform(20, 80, (15, 1))[groups]
+        y = 0.1 * X[:, 0] + rng.normal(size=15)[groups] + rng.normal(0, 0.2, 300)
+        errors.append(np.std(regressor().fit(X, y, groups=groups).predict(age) - 0.1 * age[:, 0]))
+    assert np.mean(errors) < 0.5
+
+
+def test_a_masked_y_is_empty_and_a_scalar_is_one_value():
+    X, y = people(100)
+    masked, model = np.ma.masked_array(y, np.arange(100) == 0), regressor().fit(X, y)
+    assert model.predict_possibility(X, masked)[0] == 1
+    assert model.predict_possibility(X[:1], 3.0) == model.predict_possibility(X[:1], [3.0])
+    with pytest.raises(ValueError, match="y contains NaN"):
+        model.fit(X, masked)
+
+
+def test_limits_that_cannot_be_finite_say_so():
+    with pytest.warns(UserWarning, match="No row can alarm at alpha=0.01"):
+        regressor(method="conformal", alpha=0.01).fit(*people(30))

@@ -55,7 +55,9 @@ def awkward(seed):
     subject = np.r_[np.arange(40).repeat(10), 40:1040]
     repeated = X[subject] + rng.normal(0, 0.1, X.shape)
     by_subject = fit(repeated[train], y[subject][train])
+    sparse = np.exp(1.5 * rng.standard_normal((600, 5))) * (rng.random((600, 5)) < 0.4)
     return {
+        "Sparse rows called junk": np.mean(fit(sparse, y[:600]).outlier_proba_ > 0.5),
         "Accuracy, 3% of cells -999": fit(coded[train], y[train]).score(coded[test], y[test]),
         "Skewed rows called junk": np.mean(fit(skewed[train], y[train]).outlier_proba_ > 0.5),
         "New subjects covered at 0.1": covered(by_subject, repeated[test], y[subject][test], 0.1),
@@ -91,7 +93,6 @@ STUDIES = [
             "more than one component": {IN + "selection.ROWS_PER_COMPONENT": 1e9},
             "three partitions": {IN + "fit.PARTITIONS": 1},
             "ranks": {IN + "selection.Selection._may_rank": False},
-            "other tails": {IN + "selection.DOFS": (10.0,)},
             "the cost of a step": {IN + "selection.STEP_COST": 0.0},
             "the screen for junk": {IN + "fit.find_junk": no_junk},
         },
@@ -114,6 +115,7 @@ STUDIES = [
         {
             "wild cells": {IN + "wild.GAP": 1e9},
             "taking far rows back": {IN + "junk.ODDS": np.inf},
+            "allowing for far cells by chance": {IN + "junk.BY_CHANCE": 1e9},
             "runs of near copies": {IN + "runs.RUN_SHARE": 2},
             "the design effect": {IN + "held_out.Folds.design_effect": 1.0},
         },

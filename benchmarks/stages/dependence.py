@@ -22,7 +22,9 @@ def dependent(seed):
     for _ in range(20):
         X = rng.standard_normal((12, 3))[groups] + 0.1 * rng.standard_normal((120, 3))
         grouped.append(PossibilisticGaussian().fit(X, groups=groups).predict_possibility(new))
+    many = remembering(0.9)(400, 150, rng)
     return {
+        "false at 5%, 150 sensors": np.mean(alarm(many[:200])(many[200:]) <= 0.05),
         "validity, 12 groups": np.mean(list(map(keeps_promise, grouped))),
         **{f"validity, {name}": run[0] for name, run in runs.items()},
         "validity, one column": np.mean(alone),
@@ -57,6 +59,7 @@ STUDIES = [
             "the error of the mean": {f"{DEPENDENCE}._error_of_mean": lambda *_: 0.0},
             "drift": {f"{DEPENDENCE}.DRIFT": 0.0},
             "sensors that drift alone": {f"{DEPENDENCE}.LONE_SHARE": 0.0},
+            "directions left unexamined": {f"{DEPENDENCE}._unforeseen": lambda X: 0 * X[0]},
             "watching single columns": {"skposs._alarms.fit.SINGLE_COLUMN_SHARE": 1e-300},
             "their allowance for drift": {"skposs._alarms.fit.HIDDEN_DRIFT": 1.0},
             "the factor for groups": {f"{DEPENDENCE}.tolerance_scale": lambda *_: 1.0},
@@ -66,7 +69,7 @@ STUDIES = [
         "Sorted tables",
         sorted_tables,
         {
-            "the excuse for a sorted column": {f"{ORDER}._sorted_columns": lambda _: []},
+            "the excuse for a sorted column": {f"{ORDER}.sort_keys": lambda _: []},
             "the excuse for classes": {f"{ORDER}.STEP_HEIGHT": np.inf},
             "a least height of a step": {f"{ORDER}.STEP_HEIGHT": 0.0},
             "the check between steps": {f"{ORDER}.MOST_MEMORY": 1.0},

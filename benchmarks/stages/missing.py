@@ -32,6 +32,14 @@ def blank_forms(rng):
     return agreement(X, y, holes)
 
 
+def peaks(rng):
+    axis = np.linspace(0, 1, 100)
+    X = rng.normal(size=(260, 3)) @ np.cos(np.outer([1, 3, 5], axis))
+    X += rng.normal(0, 0.01, X.shape)
+    model = skposs.PossibilisticGaussian(alpha=0.05).fit(with_holes(X[:60], rng))
+    return np.mean(model.predict(X[60:] + 0.2 * (abs(axis - 0.4) < 0.02)) == -1)
+
+
 def measure(seed):
     rng = np.random.default_rng(seed)
     rates = np.array([false_alarms(rng) for _ in range(20)])
@@ -41,6 +49,7 @@ def measure(seed):
         "Samples within 0.05": np.mean(rates <= 0.05),
         "Rand index, real tables": np.mean(real),
         "Rand index, blank forms": np.mean([blank_forms(rng) for _ in range(3)]),
+        "Peaks caught in spectra": peaks(rng),
     }
 
 
@@ -53,6 +62,7 @@ STUDIES = [
             "fewer rows behind a covariance": {
                 "skposs._possibilistic.gaussian.observed_share": lambda _: 1.0
             },
+            "principal components for a wide table": {"skposs._mixture.completion.MOST_RANK": 0},
             "parting rows that are equal for being empty": {
                 "skposs._data.training._apart_where_empty": lambda X, w, _: (np.arange(len(X)), w)
             },

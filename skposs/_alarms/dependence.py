@@ -61,14 +61,14 @@ def find_dependence(rows: Rows, *, by_order: bool) -> Dependence | None:
     """
     if not by_order and rows.units is None:
         return None
-    X, unit_edges = _sequence(rows)
+    X, holes, unit_edges = _sequence(rows)
     if 2 < len(unit_edges) <= len(X) and len(X) >= FEWEST_ROWS / 3 and runs_differ(X, [unit_edges]):
         means = run_means(X, unit_edges)
         in_order = by_order and len(means) >= FEWEST_ROWS / 3 and _wanders(means)
         if len(means) > 2 * X.shape[1] and not in_order:
             return _between_units(X, unit_edges)
     elif by_order and len(X) >= FEWEST_ROWS and _wanders(X):
-        X = without_sorting(X)
+        X = without_sorting(X, holes)
         if not _wanders(X):
             return None
     else:
@@ -106,11 +106,27 @@ def _in_slow_directions(X: Array, n_rows: float) -> Dependence:
         alone = np.linalg.inv(loadings).T
         precisions = np.square(alone).sum(axis=0)
         extra += np.diag(LONE_SHARE * _drift(white @ alone / np.sqrt(precisions)) / precisions)
+    else:
+        extra += np.diag(_unforeseen(X))
     return Dependence(extra, _column_growth(X, n_rows), examined_all)
 
 
-def _sequence(rows: Rows) -> tuple[Array, Array]:
-    """Return rows to examine (n, d), unit by unit and otherwise in order, and the units' edges."""
+def _unforeseen(X: Array) -> Array:
+    """Return (d,): the variance that a half's principal parts leave in the other, less its own."""
+    X, stds = X / (X.std(axis=0) + 1e-9), X.std(axis=0)
+    halves, excess = np.split(X, [len(X) // 2]), np.zeros(X.shape[1])
+    for own, other in (halves, halves[::-1]):
+        axes, center = np.linalg.qr(principal_parts(own)[1].T)[0], own.mean(axis=0)
+        for sign, rows in ((1, other - center), (-1, own - center)):
+            excess += sign * np.square(rows - rows @ axes @ axes.T).mean(axis=0) / 2
+    return excess.clip(0) * stds**2
+
+
+def _sequence(rows: Rows) -> tuple[Array, Array, Array]:
+    """Return completed rows to examine (n, d), their holes, and the edges of their units.
+
+    They come unit by unit, and otherwise in order.
+    """
     index = None if rows.weights is None else np.flatnonzero(rows.weights)
     if rows.units is not None:
         index = np.arange(len(rows)) if index is None else index
@@ -130,7 +146,8 @@ def _sequence(rows: Rows) -> tuple[Array, Array]:
     Z = completed(sample).block.Z[:, order]
     tame = ~wild_rows(Z, np.ones(len(order)))
     units = np.zeros(1) if sample.units is None else sample.units[order][tame]
-    return Z.T[tame], np.r_[0, np.flatnonzero(np.diff(units)) + 1, tame.sum()]
+    holes = np.isnan(rows.columns.standardize(sample.X)[1:, order])
+    return Z.T[tame], holes.T[tame], np.r_[0, np.flatnonzero(np.diff(units)) + 1, tame.sum()]
 
 
 def _slow_directions(centered: Array) -> Array:

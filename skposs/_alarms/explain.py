@@ -38,6 +38,7 @@ def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
     squares, sharpness = (each.swapaxes(0, 1) for each in mixture.given_others(block))  # (d, k, m)
     # Each component's part in the conditional density, and how far the others outdo it here.
     log_weights = log_joint + (squares - np.log(sharpness)) / 2
+    log_weights -= log_sum(log_weights.copy())[:, None]  # first, or a huge one drowns the tails
     outdone = 2 * (log_sum(log_joint.copy()) - log_joint)
     rows = estimate.covariance_rows[:, None]
     dof, spread = rows - 1, rows - 1 / rows
@@ -45,7 +46,7 @@ def _conditional_log_possibility(estimate: Estimate, block: Block) -> Array:
         dof = np.maximum(rows - block.n_observed, 1)
         spread = spread + np.maximum(distances - squares, 0)
     tails = _log_student_tails(np.maximum(squares + outdone, 0) / spread, dof)
-    return np.minimum(log_sum(tails + log_weights) - log_sum(log_weights), 0)
+    return np.minimum(log_sum(tails + log_weights), 0)
 
 
 def _readable(log_possibility: Array) -> Array:

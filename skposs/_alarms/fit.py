@@ -21,7 +21,7 @@ from skposs._data.rows import Rows
 from skposs._data.splits import halves
 from skposs._data.weighted import weighted_quantile
 from skposs._data.wild import wild_rows
-from skposs._mixture.completion import completed, observed_share
+from skposs._mixture.completion import completed, completed_at_low_rank, observed_share
 from skposs._mixture.model import Mixture
 from skposs._typing import Array
 from skposs.distributions import Tabulated
@@ -82,8 +82,8 @@ def fit_alarm(
         ranked = rows if len(estimate.counts) == 1 else held
         terms = promise.conformal, promise.confidence, promise.guard
         alarm = Alarm([], rarity, estimate, fit_marginals(ranked, *terms, widening))
-        fitted = _completed(fitted, estimate)
-        held = _completed(held, estimate, unseen=True) if promise.conformal else fitted
+        if rows.has_holes:
+            fitted, held = _completed(fitted, held, estimate, promise.conformal)
         alarm = _with_parts(alarm, fitted, held, promise, dependence)
     if dependence is None:
         return alarm
@@ -103,7 +103,7 @@ def _with_parts(
     check = check_model(plain, fitted if promise.guard else None)
     misfit = check.rejected(1.0 if dependence is None else dependence.evidence)
     blunt = misfit or (promise.guard and wide)
-    explained = _for_explaining(estimate, fitted) if blunt else None
+    explained = _as_cells(estimate, fitted) if blunt else None
     alarm = replace(alarm, misfit=misfit, explained=explained)
 
     if len(rare) == 1 and promise.by_ranks:  # one column alarms exactly outside its limits
@@ -156,27 +156,40 @@ def _by_columns(check: ModelCheck, confidence: float | None, growth: Array | flo
     return replace(scored, score=scored.score.widened(extra))
 
 
-def _for_explaining(estimate: Estimate, rows: Rows) -> Estimate | None:
+def _as_cells(estimate: Estimate, rows: Rows) -> Estimate | None:
     """Refit the small mixture as cells, if it lacks correlations or a wild row blinds it."""
     sample = rows.sample(FITTED_ROWS, np.random.default_rng(0))
     if not estimate.diagonal and not wild_rows(sample.block.Z, sample.counts).any():
         return None
-    mixture = fit_cells(sample, np.zeros(rows.n_features, bool), estimate.mixture, False).mixture
+    no_flags = np.zeros(rows.n_features, bool)
+    mixture = fit_cells(completed(sample), no_flags, estimate.mixture, False).mixture
     counts = np.full(len(mixture.weights), estimate.total)
     return replace(estimate, mixture=mixture, counts=counts, purity=np.ones(len(counts)))
 
 
-def _completed(rows: Rows, estimate: Estimate, *, unseen: bool = False) -> Rows:
+def _completed(fitted: Rows, held: Rows, estimate: Estimate, conformal: bool) -> tuple[Rows, Rows]:
     """Fill the holes by a draw, and count the rows for only what was observed of them.
 
     With its holes, a training row would score too low to stand for a whole new one. Draws lack the
     estimate's error, so they are widened by it; twice for rows that the estimate has not seen.
     """
-    if not rows.has_holes:
-        return rows
-    mixture, m = estimate.mixture, estimate.covariance_rows[:, None, None]
-    d = 1 if estimate.diagonal else mixture.n_features
-    inflation = (m / np.maximum(m - d - 2, m / 3)) ** (2 if unseen else 1)
-    wider = Mixture.gaussian(mixture.weights, mixture.means, mixture.covariances * inflation)
-    filled = completed(rows, wider)
-    return replace(filled, weights=filled.counts * observed_share(rows))
+
+    def counted(filled: Rows, rows: Rows) -> Rows:
+        return replace(filled, weights=filled.counts * observed_share(rows))
+
+    if estimate.diagonal and not conformal and len(fitted) <= FITTED_ROWS:
+        return (counted(completed_at_low_rank(fitted), fitted),) * 2
+    mixture = estimate.mixture
+    d, m = (
+        1 if estimate.diagonal else mixture.n_features,
+        estimate.covariance_rows.reshape(-1, 1, 1),
+    )
+    if not estimate.diagonal and (cells := _as_cells(estimate, fitted)):
+        mixture, m = cells.mixture, m.max()
+
+    def drawn(rows: Rows, times: int) -> Rows:
+        covariances = mixture.covariances * (m / np.maximum(m - d - 2, m / 3)) ** times
+        wider = Mixture.gaussian(mixture.weights, mixture.means, covariances)
+        return counted(completed(rows, wider), rows)
+
+    return (fitted := drawn(fitted, 1)), drawn(held, 2) if conformal else fitted

@@ -75,21 +75,35 @@ def runs_differ(X: Array, partitions: list[Array]) -> bool:
     return bool(betaincc(*shapes, np.minimum(shares / norms.mean(), 1)).min() < LEVEL / len(runs))
 
 
-def without_sorting(X: Array) -> Array:
-    """Take out of the rows what sorting by a column, or by a few classes, would explain."""
-    for key in _sorted_columns(X)[:1]:
-        hinges = np.maximum(X[:, [key]] - np.unique(np.quantile(X[:, key], KNOTS)), 0)
-        design = np.column_stack([np.ones(len(X)), hinges])
-        rest = X - design @ np.linalg.lstsq(design, X, rcond=None)[0]
-        rest[:, key] = 0
-        if not runs_differ(rest, every_scale(len(X))):
+def without_sorting(X: Array, holes: Array) -> Array:
+    """Take out of the rows what sorting by columns, or by a few classes, would explain.
+
+    `holes` (n, d) marks the values that were filled in.
+    """
+    if keys := sort_keys(np.where(holes, np.nan, X)):
+        rest = X[~holes[:, keys].any(axis=1)]
+        hinges = [
+            np.maximum(x[:, None] - np.unique(np.quantile(x, KNOTS)), 0) for x in rest.T[keys]
+        ]
+        design = np.column_stack([np.ones(len(rest)), *hinges])
+        rest -= design @ np.linalg.lstsq(design, rest, rcond=None)[0]
+        rest[:, keys] = 0
+        if not runs_differ(rest, every_scale(len(rest))):
             return rest
     return _without_classes(X)
 
 
-def _sorted_columns(X: Array) -> Array:
-    steps = np.diff(X, axis=0)
-    return np.flatnonzero((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0))
+def sort_keys(X: Array) -> list[int]:
+    """Return the columns that the rows are sorted by, each among the ties of those before it."""
+    keys, steps = [], np.diff(X, axis=0)
+    while 2 * len(steps) > len(X):
+        one_way = (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
+        one_way &= 2 * np.isnan(steps).sum(axis=0) < len(steps)
+        if not one_way.any():
+            break
+        keys.append(int(one_way.argmax()))
+        steps = steps[steps[:, keys[-1]] == 0]
+    return keys
 
 
 def _without_classes(X: Array) -> Array:

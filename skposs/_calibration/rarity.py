@@ -42,12 +42,15 @@ class Rarity:
     surprises: Array  # (s,) increasing: those of the training rows, each left out in turn
     shares: Array  # (s + 1,): the share of the rows at or above each, then 0
     log_bounds: Array  # (s + 1,): a bound on that share in new rows
+    # (p - d + f,): for each relation, then each flag, -log(share of the rows with its cells).
+    scarcity: Array
 
     @classmethod
     def of_laws(cls, columns: Columns) -> "Rarity":
         """Return the rule that takes every relation for a law, and knows no flags."""
         none, laws = np.empty((2, 0)), np.ones(len(columns.redundant), bool)
-        return cls(laws, np.empty(0, int), none, none, np.empty(0), np.zeros(1), np.zeros(1))
+        ranks = np.empty(0), np.zeros(1), np.zeros(1)
+        return cls(laws, np.empty(0, int), none, none, *ranks, np.zeros(len(laws)))
 
     @property
     def rare(self) -> Array:
@@ -72,28 +75,32 @@ class Rarity:
             ringing = np.searchsorted(-self.log_bounds, -out).clip(max=len(self.surprises))
             with np.errstate(divide="ignore"):
                 out = np.logaddexp(out, np.log(self.shares)[ringing])
-        return np.minimum(out, self._log_rare(self._surprise(block.X, breaches, left_out=0)))
+        surprises = self._surprises(block.X, breaches, left_out=0)
+        scarcity = np.where(surprises > 0, self.scarcity[:, None], np.inf).min(axis=0)
+        return np.minimum(out, self._log_rare(surprises.sum(axis=0), scarcity))
 
     def overwrite_cells(self, columns: Columns, block: Block, out: Array) -> None:
         """Put in `out` (p, m) the log-possibility of the cells that this rule judges."""
         out[columns.redundant] = out[self.flags[self.rare]] = 0
-        flags = self._log_rare(self._flag_surprises(block.X, left_out=0))
+        surprises = self._flag_surprises(block.X, left_out=0)
+        flags = self._log_rare(surprises, self.scarcity[len(self.laws) :, None])
         out[self.flags] = np.where(flags < 0, flags, out[self.flags])
         relations = self._log_relations(columns, block)
         out[columns.redundant] = np.minimum(out[columns.redundant], relations)
 
     def _log_relations(self, columns: Columns, block: Block) -> Array:
         breaches = columns.breaches(block.X)
-        by_luck = self._log_rare(UNSEEN * (breaches > 0))
+        by_luck = self._log_rare(UNSEEN * (breaches > 0), self.scarcity[: len(self.laws), None])
         return np.where(self.laws[:, None], _log_law(breaches), by_luck)
 
-    def _log_rare(self, surprises: Array) -> Array:
-        log_bounds = self.log_bounds[np.searchsorted(self.surprises, surprises)]
-        return np.minimum(np.log(2) + log_bounds, 0) * (surprises > 0)
+    def _log_rare(self, surprises: Array, scarcity: Array) -> Array:
+        log_bounds = self.log_bounds[np.searchsorted(self.surprises, surprises.round(6))]
+        return np.minimum(np.log(2) + log_bounds + scarcity, 0) * (surprises > 0)
 
-    def _surprise(self, X: Array, breaches: Array, left_out: int) -> Array:
-        unseen = np.count_nonzero(breaches[~self.laws], axis=0)
-        return (UNSEEN * unseen + self._flag_surprises(X, left_out).sum(axis=0)).round(6)
+    def _surprises(self, X: Array, breaches: Array, left_out: int) -> Array:
+        """Return (p - d + f, m): what each relation and each flag adds to a row's surprise."""
+        by_luck = UNSEEN * (breaches > 0) * ~self.laws[:, None]
+        return np.vstack([by_luck, self._flag_surprises(X, left_out)])
 
     def _flag_surprises(self, X: Array, left_out: int) -> Array:
         """Return (f, m), after taking `left_out` rows from each rare value's count."""
@@ -114,12 +121,15 @@ def fit_rarity(rows: Rows, confidence: float | None) -> Rarity:
 
     # A column that varies in the table but not in the sample is a very rare flag.
     flags = np.union1d(np.flatnonzero(n_values == 2), columns.kept[n_values[columns.kept] == 1])
+    flags = flags[~np.isnan(ordered[flags, 0])]
     values = np.array([ordered[flags, 0], np.fmax.reduce(ordered[flags], axis=1)])
     counts = (values[..., None] == sample.X[:, flags].T) @ sample.counts
     counts[1, values[0] == values[1]] = 0
     order = np.argsort(-counts, axis=0, kind="stable")
     values, counts = (np.take_along_axis(each, order, 0) for each in (values, counts))
     rarity = replace(Rarity.of_laws(columns), laws=laws, flags=flags, values=values, counts=counts)
+    seen = np.r_[~columns.unchecked(sample.X) @ sample.counts, counts.sum(axis=0)]
+    rarity = replace(rarity, scarcity=np.log(sample.total / seen.clip(1e-9)))
 
     surprises, weights = np.empty(0), np.empty(0)
     if len(flags):
@@ -133,7 +143,7 @@ def fit_rarity(rows: Rows, confidence: float | None) -> Rarity:
 
 
 def _held_out_surprise(rarity: Rarity, columns: Columns, block: Block) -> Array:
-    return rarity._surprise(block.X, columns.breaches(block.X), left_out=1)
+    return rarity._surprises(block.X, columns.breaches(block.X), left_out=1).sum(axis=0).round(6)
 
 
 def _log_law(breaches: Array) -> Array:

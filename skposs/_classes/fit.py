@@ -76,7 +76,8 @@ def fit_classifier(
     sample, sampled = stratified_sample(rows, size, rng), len(rows) > size
     fences = find_fences(sample)
     rows, sample = fenced(rows, fences), in_memory(fenced(sample, fences))
-    folds = _screened_folds(sample, options.family.noise, rng)
+    boost = frequencies / label_shares(sample)  # a sample is topped up with rare classes
+    folds = _screened_folds(sample, options.family.noise, boost, rng)
     if folds.categorical:  # it has no depth, by which to tell wrong labels from overlap
         options = replace(options, label_noise=False)
 
@@ -88,8 +89,7 @@ def fit_classifier(
     best = chosen.selection.refined(chosen.best, chosen.link.confusion, needs_em=needs_em)
     link = chosen.link if best is chosen.best else _choose(chosen.selection, best).link
 
-    # A sample holds more than their share of rare classes.
-    boost, warp = frequencies / label_shares(sample), best.folds.warp
+    warp = best.folds.warp
     fit = _fit_all(rows if warp is None else warp.rows(rows), best, boost, max_iter, tol)
     owners = np.repeat(best.owners, fit.mixture.n_clusters // len(best.owners))
     rule = ClassRule(fences, warp, fit.mixture, owners, link.reweighted(boost))
@@ -102,12 +102,11 @@ def fit_classifier(
     return Classifier(described, rule, ranks, review, chosen.selection.table(best))
 
 
-def _screened_folds(sample: Rows, noise: bool, rng: np.random.Generator) -> Folds:
+def _screened_folds(sample: Rows, noise: bool, boost: Array, rng: np.random.Generator) -> Folds:
     rows, fold = deal_folds(sample, FOLDS, rng)
     filled = completed(rows)
-    return Folds(
-        rows, filled, fold, find_junk(filled) if noise else np.zeros(len(rows), bool), noise
-    )
+    junk = find_junk(filled) if noise else np.zeros(len(rows), bool)
+    return Folds(rows, filled, fold, junk, noise, boost)
 
 
 def _choose(selection: Selection, best: Candidate | None = None) -> _Round:

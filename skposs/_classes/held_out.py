@@ -12,6 +12,7 @@ from skposs._classes.starts import Start
 from skposs._classes.warp import Warp, fit_warp
 from skposs._data.block import Block
 from skposs._data.rows import Rows
+from skposs._data.splits import design_effect
 from skposs._mixture.e_step import Moments
 from skposs._mixture.em import run_em
 from skposs._mixture.model import Mixture
@@ -36,6 +37,7 @@ class Folds:
     fold: Array  # (n,)
     junk: Array  # (n,) bool
     noise: bool  # whether mixtures have a background and heavy tails
+    boost: Array | float = 1.0  # (classes,): each label's share in the table, over that in these
     warp: Warp | None = None  # what the rows have been through
 
     @property
@@ -61,19 +63,13 @@ class Folds:
 
     @cached_property
     def design_effect(self) -> float:
-        """How many rows of a unit are worth one independent row (Kish, 1965).
-
-        It compares the units' totals of the offsets from their classes with those of single rows.
-        """
+        """How many rows of a unit are worth one, judged by their offsets from their classes."""
         if self.rows.units is None:
             return 1.0
         Z, weights = self.filled.block.Z, self.rows.counts * ~self.junk
         members = (self.labels == np.unique(self.labels)[:, None]) * weights
         means = Z @ members.T / np.maximum(members.sum(axis=1), 1e-12)
-        offsets = Z * weights - means @ members
-        units = np.unique(self.rows.units, return_inverse=True)[1]
-        totals = np.array([np.square(np.bincount(units, column)).sum() for column in offsets])
-        return max(float(np.mean(totals / (np.square(offsets).sum(axis=1) + 1e-12))), 1.0)
+        return design_effect(Z * weights - means @ members, np.ones(len(weights)), self.rows.units)
 
     @cached_property
     def evidence(self) -> Array:
@@ -98,7 +94,7 @@ class Folds:
         """Return, for each shape, the evidence on every row from the fold that left it out."""
         found = [Evidence.blank(owners[-1] + 1, len(self.rows)) for _ in shapes]
         step = max(BATCH_VALUES // (len(owners) * self.rows.n_features**2), 1)
-        for first in range(0, FOLDS if shapes else 0, step):
+        for first in range(0, FOLDS, step):
             batch = range(first, min(first + step, FOLDS))
             moments = start(batch)
             for shape, out in zip(shapes, found, strict=True):

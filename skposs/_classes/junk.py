@@ -1,6 +1,7 @@
 """Junk: rows that lie far from all others in many columns, and whose labels mean nothing."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from skposs._data.rows import Rows
 from skposs._data.weighted import weighted_quantile
@@ -10,6 +11,8 @@ from skposs._typing import Array
 
 # A row is far if this share of its cells lie this much farther from their medians than the bulk's.
 FAR_CELLS, MARGIN = 1 / 3, 1.25
+# It takes more cells if chance would give more than this share of the rows that have so many.
+BY_CHANCE = 0.1
 # Far rows are kept if their labels fit their values with these odds against chance.
 ODDS = 20.0
 
@@ -17,8 +20,8 @@ ODDS = 20.0
 def find_junk(rows: Rows) -> Array:
     """Mark the junk among complete rows in memory.
 
-    The tail of a skewed or diffuse class is far too. But there the values still tell the label,
-    so far rows are taken back, nearest first, for as long as they do.
+    The tail of a skewed or diffuse class is far too. But there the values, or being far at all,
+    still tell the label, so far rows are taken back, nearest first, for as long as they do.
     """
     Z, weights, labels = rows.block.Z, rows.counts, rows.labels
     assert labels is not None
@@ -28,17 +31,27 @@ def find_junk(rows: Rows) -> Array:
     center = weighted_quantile(Z[:, bulk], weights[bulk], 0.5)[:, None]
     offsets = Z - center
     low, high = offsets[:, bulk].min(axis=1)[:, None], offsets[:, bulk].max(axis=1)[:, None]
-    junk = ((offsets < MARGIN * low) | (offsets > MARGIN * high)).mean(axis=0) >= FAR_CELLS
+    junk = _far_in_many((offsets < MARGIN * low) | (offsets > MARGIN * high))
 
     suspects = np.flatnonzero(junk & (labels >= 0))
     if len(suspects):
         suspects = suspects[np.argsort(distances[suspects], kind="stable")]
         gains = _log_odds_of_labels(Z, weights * ~junk, labels, suspects)
         # Under random labels these odds are a martingale: they reach ODDS with chance 1 / ODDS.
-        evidence = np.cumsum(gains).round(6)
+        evidence = (np.logaddexp(*np.cumsum(gains, axis=1)) - np.log(2)).round(6)
         if evidence.max() > np.log(ODDS):
             junk &= distances > distances[suspects[evidence.argmax()]]
     return junk
+
+
+def _far_in_many(far: Array) -> Array:
+    """Mark the rows with more `far` cells (d, n) than long tails would put together by chance."""
+    (d, n), counts = far.shape, far.sum(axis=0)
+    least = np.arange(np.ceil(FAR_CELLS * d), d + 1)
+    rate = counts.mean(where=counts < least[0]) / d
+    found = (counts >= least[:, None]).sum(axis=1)
+    unlikely = n * bdtrc(least - 1, d, rate) <= BY_CHANCE * found
+    return counts >= least[unlikely].min(initial=d + 1)
 
 
 def _bulk_of_classes(Z: Array, weights: Array, labels: Array) -> tuple[Array, Array]:
@@ -55,7 +68,10 @@ def _bulk_of_classes(Z: Array, weights: Array, labels: Array) -> tuple[Array, Ar
 
 
 def _log_odds_of_labels(Z: Array, weights: Array, labels: Array, suspects: Array) -> Array:
-    """Return the log-odds that each suspect's label follows the nearest class and not chance."""
+    """Return (2, suspects): how much likelier than chance two guesses find each one's label.
+
+    The first guesses the nearest class, and the second the labels of the suspects before it.
+    """
     members = (labels == np.arange(labels.max() + 1)[:, None]) * weights
     sizes = members.sum(axis=1)
     means = members @ Z.T / sizes[:, None]
@@ -64,5 +80,8 @@ def _log_odds_of_labels(Z: Array, weights: Array, labels: Array, suspects: Array
     diagonals(scatter)[...] += 0.1 * diagonals(scatter) + 1e-9
     slopes = np.linalg.solve(scatter, means.T).T
     nearest = (slopes @ Z[:, suspects] - (slopes * means).sum(axis=1)[:, None] / 2).argmax(axis=0)
-    chance = np.maximum(sizes / sizes.sum(), 1 / len(sizes))[nearest]
-    return np.log((1 + (nearest == labels[suspects]) / chance) / 2)
+    chance, own = np.maximum(sizes / sizes.sum(), 1 / len(sizes)), labels[suspects]
+    position = np.arange(len(own))
+    earlier = np.cumsum(own == np.arange(len(sizes))[:, None], axis=1)[own, position] - 1
+    habit = (earlier + 0.5) / (position + 0.5 * len(sizes))
+    return np.log([(1 + (nearest == own) / chance[nearest]) / 2, habit / chance[own]])

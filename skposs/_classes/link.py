@@ -40,6 +40,7 @@ class Labelled:
     labels: Array  # (n,)
     weights: Array  # (n,)
     shares: Array  # (classes,): the true classes' shares, as far as they are known
+    boost: Array | float = 1.0  # (classes,): each label's share in the table, over that in these
 
 
 @saved_as("link")
@@ -120,7 +121,7 @@ def core_slips(rows: Labelled, link: Link) -> Array:
     logits = link.sharpness * rows.log_ratios + link.log_priors[:, None]
     second, first = np.partition(logits, -2, axis=0)[-2:]
     depths = logits - np.where(logits == first, second, first)
-    counts = _made_up(rows.shares) / RIGHT_LABELS
+    counts = _made_up(rows) / RIGHT_LABELS
     for own, depth, size in zip(counts, depths, rows.shares * rows.weights.sum(), strict=True):
         order = np.argsort(-depth.round(6), kind="stable")
         core = order[np.cumsum(rows.weights[order]) - rows.weights[order] < CORE_SHARE * size]
@@ -158,7 +159,7 @@ def _most_probable(rows: Labelled, slips: Array) -> tuple[float, Array, Array]:
     The first two have Gaussian priors around 0; each line of the slips has a Dirichlet one.
     """
     n_classes, labels, weights = len(rows.shares), rows.labels, rows.weights
-    made_up, log_shares = _made_up(rows.shares), np.log(rows.shares)
+    made_up, log_shares = _made_up(rows), np.log(rows.shares)
     given = np.eye(n_classes)[labels]
 
     def unpacked(point: Array) -> tuple[float, Array, Array]:
@@ -188,9 +189,13 @@ def _most_probable(rows: Labelled, slips: Array) -> tuple[float, Array, Array]:
     return float(sharpness), log_shares + offsets, slips
 
 
-def _made_up(shares: Array) -> Array:
-    """Wrong labels follow the classes' shares, or a common class would explain a rare one away."""
-    counts = WRONG_LABELS * shares * np.ones((len(shares), 1)) / (1 - 1 / len(shares))
+def _made_up(rows: Labelled) -> Array:
+    """Wrong labels follow the classes' shares, or a common class would explain a rare one away.
+
+    Where a sample is topped up with a rare class, they must not multiply on the way back.
+    """
+    shares, boost = rows.shares, rows.boost * np.ones(len(rows.shares))
+    counts = WRONG_LABELS * shares * np.minimum(boost[:, None] / boost, 1) / (1 - 1 / len(shares))
     np.fill_diagonal(counts, RIGHT_LABELS)
     return counts
 

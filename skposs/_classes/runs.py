@@ -51,6 +51,9 @@ def _near_limit(X: Array, labels: Array) -> tuple[Array, Array, float] | None:
     scales[sorted_by | (scales == 0)] = np.inf
     # So they are along the main axis, if it was sorted by a size that all columns follow.
     axis = np.linalg.svd(np.nan_to_num(others / scales), full_matrices=False)[2][0]
+    # Pairs that share few cells are near by luck, and would pull the limit down.
+    empty = np.isnan(others).sum(axis=1)
+    others = others[empty <= np.quantile(empty, 0.25)]
     gaps, limit = _gaps(steps, scales, axis), np.quantile(_gaps(others, scales, axis), NEAR_SHARE)
     near = gaps[gaps.round(9) < limit.round(9)]
     if len(near) < RUN_SHARE * len(gaps) or bdtrc(len(near) - 1, len(gaps), NEAR_SHARE) > LEVEL:

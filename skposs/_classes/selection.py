@@ -9,7 +9,7 @@ import numpy as np
 from skposs._classes.held_out import ALL_ROWS, Folds
 from skposs._classes.link import Labelled, best_likelihood
 from skposs._classes.rule import Evidence, weigh
-from skposs._classes.shapes import DOFS, Shape, shapes_to_try, wide_shapes
+from skposs._classes.shapes import Shape, shapes_to_try, wide_shapes
 from skposs._classes.span import is_wide, predict_in_span
 from skposs._classes.starts import Start, kmeans_start
 from skposs._data.validation import most_components
@@ -23,7 +23,7 @@ GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 GROWN_VALUES = 300_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
-# candidates some are lucky. A growth or other tails are one step, and ranks are two.
+# candidates some are lucky. A growth is one step, and ranks are two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
 LEADERS = 3
@@ -113,7 +113,7 @@ class Selection:
         )
 
     def run(self) -> Candidate:
-        """Choose the number of components, then whether to read ranks, then the tails."""
+        """Choose the number of components, then whether to read ranks."""
         wanted, folds, guess = self.options.n_components, self.folds, self.memberships
         ones = np.ones(len(guess), int)
         if self.wide:
@@ -134,10 +134,7 @@ class Selection:
         if self._may_rank and -_cost(best.parts, ranks=True) > best.score:
             guess = guess if best.parts.max() > 1 else self.memberships
             best = _best([best, self._with_parts(folds.ranked(), guess, best.parts, best.leaders)])
-        tails = [replace(best.shape, dof=dof) for dof in DOFS[1:] if best.shape.student]
-        return _best(
-            [best, *self._compare(best.folds, best.start, best.parts, tails, best.em_shape)]
-        )
+        return best
 
     def refined(self, best: Candidate, confusion: Array, *, needs_em: bool) -> Candidate:
         """Try `best` after EM with this `confusion`, in which far rows count less or do not.
@@ -163,7 +160,8 @@ class Selection:
         """Return the evidence on the held-out rows that have a label and are no junk."""
         folds, scored = self.folds, self._scored
         log_ratios = held_out.log_ratios.take(scored, axis=1)
-        return Labelled(log_ratios, folds.labels[scored], folds.evidence[scored], self.shares)
+        labels, weights = folds.labels[scored], folds.evidence[scored]
+        return Labelled(log_ratios, labels, weights, self.shares, folds.boost)
 
     def table(self, best: Candidate) -> dict[str, Array]:
         """Describe the candidates: the one chosen, and then the others from the best down."""
@@ -235,7 +233,6 @@ class Selection:
             predicted = folds.predict(start, shapes, owners)
         for shape, held_out in zip(shapes, predicted, strict=True):
             score = best_likelihood(self.labelled(held_out), self.slips) - cost
-            score -= STEP_COST * (shape.dof != DOFS[0] and not self.wide)
             if self._few_labels:
                 density = float(held_out.log_density @ folds.weights) / folds.rows.total
                 score += DENSITY_WEIGHT * density

@@ -9,6 +9,7 @@ from skposs._data.rows import Rows
 from skposs._mixture.e_step import Moments, moments_of
 from skposs._mixture.m_step import Structure
 from skposs._mixture.model import Mixture
+from skposs._mixture.noise import NOISE_DOF
 from skposs._mixture.shrinkage import pooled_covariance, topped_up
 from skposs._search.family import Family
 from skposs._typing import Array
@@ -28,8 +29,6 @@ SHAPES_OF_MANY = (("full", 0.1, 0.005), ("full", 0.2, 0.1), ("full", 1.0, 0.4), 
 WIDE_SHRINKAGES = (0.01, 0.1, 0.4, 0.8)
 # One component a class is also tried in subspaces up to this size.
 MOST_PROJECTED = 3
-# Shapes are compared with the first of these degrees of freedom; the winner tries the others.
-DOFS = (10.0, 4.0, 100.0)
 # Rows for each column that count as few.
 SCARCE = 3
 
@@ -43,7 +42,7 @@ class Shape(Structure):
     """
 
     made_up_rows: float = 0.0  # of the pooled covariance, in each component and in units of d + 2
-    dof: float = DOFS[0]
+    dof: float = 10.0  # choosing it too gains nothing on held-out rows
     junk: Moments | None = None  # one component; its count is relative to that of the clusters
     frequencies: Array | None = None  # (classes,): the labels of the background
 
@@ -114,7 +113,7 @@ def wide_shapes(base: Shape, shrinkage: float | None) -> list[Shape]:
     """Return the variations of `base` for a wide table, where the tails hardly matter."""
     shares = WIDE_SHRINKAGES if shrinkage is None else [shrinkage]
     return [
-        replace(base, covariance_type="tied", shrinkage=share, dof=min(DOFS)) for share in shares
+        replace(base, covariance_type="tied", shrinkage=share, dof=NOISE_DOF) for share in shares
     ]
 
 

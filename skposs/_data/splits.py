@@ -86,6 +86,16 @@ def deal_folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> tuple[Rows
     return rows, np.where(in_folds[strata] > 1, fold, -1)
 
 
+def design_effect(offsets: Array, weights: Array, units: Array) -> float:
+    """Return how many rows of a unit are worth one independent row (Kish, 1965).
+
+    It compares the units' totals of the `offsets` (d, n) with those of single rows.
+    """
+    units = np.unique(units, return_inverse=True)[1]
+    totals = np.array([np.square(np.bincount(units, each * weights)).sum() for each in offsets])
+    return max(float(np.mean(totals / (np.square(offsets) @ weights + 1e-12))), 1.0)
+
+
 def _strata(rows: Rows) -> Array:
     return np.zeros(len(rows), int) if rows.labels is None else rows.labels.astype(int) + 1
 

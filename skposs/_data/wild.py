@@ -6,6 +6,8 @@ from skposs._typing import Array
 
 # A value is wild if a gap of this many times their range parts it from the column's others.
 GAP = 3.0
+# Three or four values show no range, so among those the gap must be this wide: 0, 1 and -999.
+CODE_GAP = 100.0
 # At most this share of a column's distinct values can be wild on each side, or else one value.
 WILD_SHARE = 0.05
 # Fewer rows do not show a column's range.
@@ -20,9 +22,11 @@ def tame_range(Z: Array, n_rows: float) -> tuple[Array, Array]:
     however common it is. NaN is ignored.
     """
     ordered = np.sort(Z, axis=1)
-    least, most = ordered[:, :1], np.fmax.reduce(ordered, axis=1, keepdims=True)
-    low, high = _central_range(ordered)
-    whole = (high <= low) | (n_rows < FEWEST_ROWS)
+    least, most = np.nan_to_num([ordered[:, :1], np.fmax.reduce(ordered, axis=1, keepdims=True)])
+    low, high, n_values = _central_range(ordered)
+    low = np.where((n_values < 5) & (low - least <= CODE_GAP * (most - low)), least, low)
+    high = np.where((n_values < 5) & (most - high <= CODE_GAP * (high - least)), most, high)
+    whole = (high <= low) | (n_values < 3) | (n_rows < FEWEST_ROWS)
     low, high = np.where(whole, least, low), np.where(whole, most, high)
     while True:
         reach = GAP * (high - low)
@@ -31,8 +35,8 @@ def tame_range(Z: Array, n_rows: float) -> tuple[Array, Array]:
         near = (low - reach <= Z) & (high + reach >= Z)
         if not (near & ((low > Z) | (high < Z))).any():
             return low, high
-        low = Z.min(axis=1, keepdims=True, where=near, initial=np.inf)
-        high = Z.max(axis=1, keepdims=True, where=near, initial=-np.inf)
+        low = np.where(near, Z, low).min(axis=1, keepdims=True)
+        high = np.where(near, Z, high).max(axis=1, keepdims=True)
 
 
 def wild_rows(Z: Array, weights: Array) -> Array:
@@ -42,13 +46,12 @@ def wild_rows(Z: Array, weights: Array) -> Array:
     return wild & (weights @ wild < weights.sum() / 2)
 
 
-def _central_range(ordered: Array) -> tuple[Array, Array]:
-    """Return each sorted column's range less its outermost distinct values; empty if it has few."""
+def _central_range(ordered: Array) -> tuple[Array, Array, Array]:
+    """Return each sorted column's range less its outermost distinct values, and their number."""
     ranks = np.cumsum(np.diff(ordered, axis=1, prepend=-np.inf) > 0, axis=1)
     n_values = ranks[:, -1:]
     dropped = np.ceil(WILD_SHARE * n_values)
     first, last = ((ranks < rank).sum(axis=1) for rank in (1 + dropped, n_values - dropped))
-    last = np.where(n_values[:, 0] < 5, first, last)  # two values' distance is no range
     ends = np.take_along_axis(ordered, np.c_[first, last].clip(max=ordered.shape[1] - 1), axis=1)
     ends = np.nan_to_num(ends)
-    return ends[:, :1], ends[:, 1:]
+    return ends[:, :1], ends[:, 1:], n_values

@@ -6,6 +6,7 @@ from functools import partial
 from zlib import crc32
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from skposs._data.block import Block
 from skposs._data.rows import Rows, Sums
@@ -22,6 +23,8 @@ MAX_ITER = 100
 TOL = 1e-3
 # A completion only starts a search, and its draws vary by more than this.
 COMPLETION_TOL = 1e-2
+# The most principal components that fill a wide table, and the refits after each enters.
+MOST_RANK, LOW_RANK_STEPS = 20, 10
 
 
 def one_component(rows: Rows, *, diagonal: bool = False) -> Moments:
@@ -52,6 +55,36 @@ def completed(rows: Rows, mixture: Mixture | None = None, seed: int = 0) -> Rows
         mixture = _fit_sample(rows, structure, COMPLETION_TOL).mixture
     rows = replace(rows, fill=partial(_drawn_rows, mixture, seed, rows.fill), complete=True)
     return rows.take(np.arange(len(rows))) if len(rows) <= MERGED_ROWS else rows
+
+
+def completed_at_low_rank(rows: Rows) -> Rows:
+    """Return a wide table with each hole drawn around the principal components that beat noise.
+
+    EM would fit such holes exactly, and so never move them. This is iterative PCA (Josse and
+    Husson, 2012). Components enter one by one, or the first guesses' errors would become some.
+    """
+    rows = rows.take(np.arange(len(rows)))
+    if (holes := rows.block.holes) is None:
+        return rows
+    Z, (d, n), n_seen = rows.block.Z, holes.shape, (~holes).sum(axis=1, keepdims=True)
+    fitted, axes = Z.sum(axis=1, keepdims=True) / n_seen.clip(1), np.empty((d, 0))
+    for _ in range(min(MOST_RANK, d // 4, n // 4)):
+        residuals = (Z - fitted) * ~holes
+        axis, (root,), _ = randomized_svd(residuals, 1, n_iter=3, random_state=0)
+        if root <= residuals.std() * (np.sqrt(d) + np.sqrt(n)):  # the most that noise reaches
+            break
+        axes = np.hstack([axes, axis])
+        for _ in range(LOW_RANK_STEPS):
+            Z = np.where(holes, fitted, Z)
+            centered = Z - (mean := Z.mean(axis=1, keepdims=True))
+            axes = np.linalg.qr(centered @ (centered.T @ axes))[0]
+            fitted = mean + axes @ (axes.T @ centered)
+    squares = np.square((Z - fitted) * ~holes).sum(axis=1, keepdims=True)
+    # A hole's error exceeds a fitted cell's, the more the fewer cells each parameter rests on.
+    leverage = axes.shape[1] * (1 / n + 1 / d) / np.mean(~holes) ** 2
+    stds = np.sqrt(squares / np.maximum(n_seen - 2, 1)) * np.exp(leverage)
+    drawn = fitted + stds * np.random.default_rng(0).standard_normal(Z.shape)
+    return replace(rows, X=rows.columns.filled(rows.X, np.where(holes, drawn, Z)), complete=True)
 
 
 def pair_shares(rows: Rows) -> Array:

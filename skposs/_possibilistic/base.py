@@ -122,6 +122,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
             self._alarm = fit_alarm(rows, self._estimate_components, promise, dependence)
             self._columns, self.dependent_ = rows.columns.exact, dependence is not None
             self._describe_alarm()
+            warn_if_silent(self.alpha, self._least_rate())
         return self
 
     def _find_dependence(self, in_order: Rows) -> Dependence | None:
@@ -151,7 +152,7 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         return ~gross * counts if share else weights
 
     def _describe_alarm(self) -> None:
-        """Set the public attributes, and warn if the alarm cannot ring."""
+        """Set the public attributes."""
         mixture, counts = self._alarm.estimate.mixture, self._alarm.estimate.counts[:, None]
         self.n_components_, self.weights_ = mixture.n_clusters, mixture.weights
         self.means_ = self._columns.user_points(mixture.means)
@@ -159,13 +160,10 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         stds, level = self._columns.user_stds(mixture.covariances), self.confidence_level
         self.mean_intervals_ = mean_intervals(self.means_, stds, counts, level)
         self.variance_intervals_ = variance_intervals(diagonals(self.covariances_), counts, level)
-        self.misfit_, least = self._alarm.misfit, self._alarm.least_rate(self._columns)
-        if self.alpha <= least:
-            warnings.warn(
-                f"No row can alarm at alpha={self.alpha:g}: these rows support only rates above "
-                f"{least:.3g}. Raise alpha, or fit more rows.",
-                stacklevel=3,
-            )
+        self.misfit_ = self._alarm.misfit
+
+    def _least_rate(self) -> float:
+        return self._alarm.least_rate(self._columns)
 
     @property
     def offset_(self) -> float:
@@ -365,6 +363,16 @@ class PossibilisticEstimator(OutlierMixin, MixtureEstimator, metaclass=ABCMeta):
         if side not in ("both", "upper", "lower"):
             raise ValueError(f"side must be 'both', 'upper' or 'lower'; got {side!r}.")
         return self._alarm.marginal(self._columns, position, side)
+
+
+def warn_if_silent(alpha: float, least_rate: float) -> None:
+    """Tell the caller of `fit` if an alarm cannot ring."""
+    if alpha <= least_rate:
+        warnings.warn(
+            f"No row can alarm at alpha={alpha:g}: these rows support only rates above "
+            f"{least_rate:.3g}. Raise alpha, or fit more rows.",
+            stacklevel=3,
+        )
 
 
 def _log_possibility(

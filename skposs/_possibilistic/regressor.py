@@ -13,12 +13,14 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d, ge
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skposs._alarms.limits import is_positive
+from skposs._alarms.order import sort_keys
 from skposs._base import Interval, SavedEstimator, StrOptions
 from skposs._data.dask_rows import gathered
 from skposs._data.splits import check_groups, time_blocks
 from skposs._data.validation import as_generator, check_alpha, check_table, check_weights
 from skposs._data.weighted import distinct_values
 from skposs._pipeline import unwrap
+from skposs._possibilistic.base import warn_if_silent
 from skposs._possibilistic.gaussian import PossibilisticGaussian
 from skposs._regression.conditional import Conditional, Link
 from skposs._regression.encoding import fit_encoding
@@ -170,7 +172,8 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
             units, in_time = self._units(features, y, counts, groups)
             splits = self._splits(X, y, counts, groups, units, rng)
             if self.estimator is None:
-                self.estimator_, held_out = cross_fit_smoother(X, y, counts, splits)
+                related = units if in_time or groups is not None else None
+                self.estimator_, held_out = cross_fit_smoother(X, y, counts, splits, related)
             else:
                 given = None if weights is None else np.resize(np.asarray(sample_weight), len(y))
                 self.estimator_, held_out = cross_fit(self.estimator, X, y, given, splits)
@@ -182,7 +185,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
             self._spread, errors = fit_spread(features, centers, y, counts, units, rng)
             errors = _with_some_spread(errors, y)
             # In a sorted table the errors may have a trend, which says nothing of dependence.
-            keys = _sorted_columns(np.column_stack([features, y]))
+            keys = (table := np.column_stack([features, y]))[:, sort_keys(table)]
             by_order = in_time or not keys.size or self._in_time(keys, errors, counts)
             self._errors = PossibilisticGaussian(
                 confidence_level=self.confidence_level,
@@ -191,6 +194,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
                 dependence=self.dependence if by_order else None,
             ).fit(errors[:, None], sample_weight=counts, groups=None if groups is None else units)
             self.dependent_ = in_time or self._errors.dependent_
+            warn_if_silent(self.alpha, self._errors._least_rate())
         return self
 
     def _checked(self, X: Table, reset: bool) -> Table:
@@ -216,7 +220,8 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         """Tell whether neighbouring rows resemble each other, by more than sorting explains."""
         if self.dependence is None or not np.ptp(y[counts > 0]):
             return False
-        table = np.column_stack([np.nan_to_num(features[:, :EXAMINED_COLUMNS], nan=0.5), y])
+        seen = np.count_nonzero(~np.isnan(features[counts > 0]), axis=0) > 2
+        table = np.column_stack([features[:, np.flatnonzero(seen)[:EXAMINED_COLUMNS]], y])
         return PossibilisticGaussian(guard=False).fit(table, sample_weight=counts).dependent_
 
     def _splits(
@@ -318,7 +323,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
             In [0, 1].
         """
         conditional, y = self._conditional(X, side), _checked_target(y, "allow-nan")
-        check_consistent_length(conditional.centers, y)
+        check_consistent_length(conditional.spreads, y)
         return np.where(np.isnan(y), 1.0, conditional(np.nan_to_num(y, nan=1.0)))
 
     def distribution(self, row: Table, side: str = "both") -> Distribution:
@@ -344,8 +349,8 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         elif np.ndim(row) == 1 and hasattr(self, "n_features_in_"):  # else it is a list of texts
             row = [row]
         conditional = self._conditional(row, side)
-        if len(conditional.centers) != 1:
-            raise ValueError(f"Expected one row, got {len(conditional.centers)}.")
+        if len(conditional.spreads) != 1:
+            raise ValueError(f"Expected one row, got {len(conditional.spreads)}.")
         return conditional
 
     def _conditional(self, X: Table, side: str) -> Conditional:
@@ -353,8 +358,13 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         errors, X = self._errors.marginal(0, side=side), self._checked(X, reset=False)
         centers = self._link.forward(np.ravel(self.estimator_.predict(X)).astype(float))
         spreads = self._spread(self._encoding(X, len(centers)), centers)
-        seen = self._spread.centers.levels[0][[0, -1]]
-        return Conditional(errors, self._link, centers, spreads, seen, side)
+        ranges = np.array([centers, centers])
+        if isinstance(self.estimator_, Smoother):
+            ranges += self.estimator_.leeway(X)
+        # A centre beyond all that were seen may as well have levelled off at the last.
+        least, greatest = self._spread.centers.levels[0][[0, -1]]
+        ranges = np.array([ranges[0].clip(max=greatest), ranges[1].clip(min=least)])
+        return Conditional(errors, self._link, ranges, spreads, side)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_errors" in vars(self)
@@ -369,14 +379,10 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
 
 
 def _checked_target(y: Any, finite: bool | str = True) -> Array:
-    y = check_array(gathered(y), ensure_2d=False, ensure_all_finite=finite, input_name="y")
+    y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else gathered(y)
+    y = [y] if isinstance(y, Real) else y
+    y = check_array(y, ensure_2d=False, ensure_all_finite=finite, input_name="y")
     return column_or_1d(y, dtype=float, warn=True)
-
-
-def _sorted_columns(table: Array) -> Array:
-    """Return the columns that only rise, or only fall."""
-    steps = np.diff(table, axis=0)
-    return table[:, (steps >= 0).all(axis=0) != (steps <= 0).all(axis=0)]
 
 
 def _with_some_spread(errors: Array, y: Array) -> Array:

@@ -50,10 +50,11 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         -------
         ndarray of shape (n_samples, n_directions)
             Equal to ``(X - center_) @ components_.T``, with each empty cell at its mean given the
-            rest of the row.
+            rest of the row. The classifier reads a code such as -999 as empty, in a column that
+            had one in training.
         """
         rows = self._rows(X)
-        return rows.map(partial(_coordinates, self._mixture, self._projection))
+        return rows.map(self._coordinates())
 
     def predict_noise_proba(self, X: Table) -> Table:
         """Return the probability that each row is an outlier.
@@ -86,6 +87,10 @@ class ProjectedMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Mixtur
         importances = np.zeros(self.n_features_in_)
         importances[self._columns.kept] = column_shares(self._mixture, self._owners())
         return importances
+
+    def _coordinates(self) -> Callable[[Block], Array]:
+        """Return what maps a block's rows into the subspace."""
+        return partial(_coordinates, self._mixture, self._projection)
 
     def _owners(self) -> Array:
         """Return the cluster or the class of each component."""

@@ -17,6 +17,7 @@ from skposs._classes.rule import ClassRule
 from skposs._classes.runs import find_runs
 from skposs._classes.selection import Options
 from skposs._classes.sets import ClassRanks
+from skposs._classes.wild import Fences
 from skposs._data.block import Block
 from skposs._data.dask_rows import gathered, rows_of
 from skposs._data.labels import check_label_type, check_labels, encode_labels, is_unlabeled
@@ -106,7 +107,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
     shrinkage_ : float
         Their shrinkage.
     dof_ : float
-        The degrees of freedom, at most 100; infinite with ``noise=False``.
+        The degrees of freedom, at most 10; infinite with ``noise=False``.
     noise_weight_ : float
         The share of junk rows.
     selection_results_ : dict of ndarray
@@ -347,6 +348,9 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
             raise ValueError("No row to score has a label. Use stratified folds, or fewer.")
         return float(np.average(predicted == y, weights=scored))
 
+    def _coordinates(self) -> Callable[[Block], Array]:
+        return partial(_without_codes, self._rule.fences, super()._coordinates())
+
     def _owners(self) -> Array:
         return self._rule.owners
 
@@ -372,6 +376,10 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
 
     def _proba_of_blocks(self) -> Callable[[Block], Array]:
         return partial(_proba, self._rule, self._class_weights, self._present)
+
+
+def _without_codes(fences: Fences, function: Callable[[Block], Array], block: Block) -> Array:
+    return function(fences.applied(block, fences.crossed) if fences.crossed.any() else block)
 
 
 def _noise_proba(mixture: Mixture, rule: ClassRule, rarity: Rarity, block: Block) -> Array:

@@ -1,7 +1,6 @@
 """The distribution of y given a row: that of the scaled errors, moved and stretched."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,9 +58,8 @@ class Conditional(Distribution):
 
     errors: Distribution
     link: Link
-    centers: Array  # (n,), on the link's scale
+    centers: Array  # (2, n): the least and the greatest that each may be, on the link's scale
     spreads: Array  # (n,)
-    seen: Array  # the least and the greatest centre in training
     side: str = "both"
 
     def __repr__(self) -> str:
@@ -72,13 +70,8 @@ class Conditional(Distribution):
         """Return the ends (n, 2) of each row's cut."""
         cut = self.errors.cut(alpha)
         errors = np.array([[cut[0][0]], [cut[-1][1]]])
-        ends = self._center_ranges + self.spreads * errors
-        return self.link.back(ends.ravel(), self._center_ranges.ravel()).reshape(2, -1).T
-
-    @cached_property
-    def _center_ranges(self) -> Array:
-        """(2, n): a centre beyond all that were seen may as well have levelled off at the last."""
-        return np.sort([self.centers, self.centers.clip(*self.seen)], axis=0)
+        ends = self.centers + self.spreads * errors
+        return self.link.back(ends.ravel(), self.centers.ravel()).reshape(2, -1).T
 
     @property
     def _turning_points(self) -> Array:
@@ -86,7 +79,7 @@ class Conditional(Distribution):
 
     def _log_possibility(self, x: Array) -> Array:
         with np.errstate(over="ignore"):
-            most, least = (self.link.forward(x) - self._center_ranges) / self.spreads
+            most, least = (self.link.forward(x) - self.centers) / self.spreads
         # The least y stands for all that would lie below it, since the limits stop there.
         least = np.where(x <= self.link.least, -np.inf, least)
         errors = np.clip(self.errors.cut(1)[-1][1], least, most)  # the most possible of them

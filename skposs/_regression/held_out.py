@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skposs._data.columns import Columns
 from skposs._data.rows import Rows
-from skposs._data.splits import deal_folds
+from skposs._data.splits import deal_folds, design_effect
 from skposs._regression.smoother import Smoother, fit_smoother, suits_logarithm
 from skposs._typing import Array, Table
 
@@ -42,13 +42,21 @@ def splits_by_unit(units: Array, counts: Array, n_folds: int, rng: np.random.Gen
     return [(index[folds != fold], index[folds == fold]) for fold in np.unique(folds)]
 
 
-def cross_fit_smoother(X: Array, y: Array, counts: Array, splits: Splits) -> tuple[Smoother, Array]:
-    """Return the default centre, and its held-out predictions: NaN for a row never held out."""
+def cross_fit_smoother(
+    X: Array, y: Array, counts: Array, splits: Splits, units: Array | None = None
+) -> tuple[Smoother, Array]:
+    """Return the default centre, and its held-out predictions: NaN for a row never held out.
+
+    If the rows of `units` err together, they count for less, or the curve would trace the units.
+    """
     logarithmic, held_out = suits_logarithm(X, y, counts), np.full(len(y), np.nan)
     for train, test in splits:
         smoother = fit_smoother(X[train], y[train], counts[train], logarithmic)[0]
         held_out[test] = smoother.predict(X[test])
-    return fit_smoother(X, y, counts, logarithmic)[0], held_out
+    if units is None:
+        return fit_smoother(X, y, counts, logarithmic)[0], held_out
+    signs = np.sign(np.nan_to_num(y - held_out))
+    return cross_fit_smoother(X, y, counts / design_effect(signs[None], counts, units), splits)
 
 
 def cross_fit(

@@ -7,7 +7,7 @@ from sklearn.utils import gen_batches
 
 from skposs._alarms.limits import is_positive
 from skposs._data.weighted import distinct_values, weighted_quantile
-from skposs._data.wild import wild_rows
+from skposs._data.wild import GAP, wild_rows
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
@@ -20,6 +20,8 @@ CURVATURE = 0.5
 SPANNED = (0.01, 0.99)
 # Penalties to choose from, as shares of the terms' largest sum of squares.
 PENALTIES = np.geomspace(1e-12, 10, 53)
+# The values across its column that are tried in an empty cell.
+TRIED_VALUES = 5
 BATCH_ROWS = 4096
 
 
@@ -37,11 +39,26 @@ class Smoother:
 
     def predict(self, X: Array) -> Array:
         """Return the curve at these rows (n, p)."""
+        return np.exp(self.curve(X).clip(-700, 700)) if self.logarithmic else self.curve(X)
+
+    def curve(self, X: Array) -> Array:
+        """Return the same on the scale on which it was fitted."""
         # Summed row by row: a matrix product would round equal rows differently.
         batches = (self.terms(X[part]) for part in gen_batches(len(X), BATCH_ROWS))
         sums = [np.multiply(terms, self.coefficients, order="C").sum(axis=1) for terms in batches]
-        curve = self.intercept + np.concatenate(sums)
-        return np.exp(curve.clip(-700, 700)) if self.logarithmic else curve
+        return self.intercept + np.concatenate(sums)
+
+    def leeway(self, X: Array) -> Array:
+        """Return (2, n): how far down and up the empty cells of each row could move the curve."""
+        out, empty = np.zeros((2, len(X))), np.isnan(X)
+        for j in np.flatnonzero(empty.any(axis=0) & np.isfinite(self.spans)):
+            rows = X[empty[:, j]].astype(float)
+            shifts = [self.curve(rows)]
+            for place in np.linspace(0, 1, TRIED_VALUES):
+                rows[:, j] = self.lows[j] + place * self.spans[j]
+                shifts.append(self.curve(rows))
+            out[:, empty[:, j]] += np.sort(shifts, axis=0)[[0, -1]] - shifts[0]
+        return out
 
     def terms(self, X: Array) -> Array:
         """Return the lines, waves and products (n, terms) that the curve is a sum of."""
@@ -58,14 +75,29 @@ class Smoother:
 def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[Smoother, float]:
     """Return the curve and its loss, which compares a fit of y with one of log y.
 
-    Rows with a wild value are left out. The penalty maximises the marginal likelihood, which
-    treats a count and a repeat alike, as leaving one out would not.
+    Rows with a wild value are left out, unless that is a y which the columns explain.
     """
     X, y, counts = X[counts > 0].astype(float), y[counts > 0], counts[counts > 0]
     medians = np.array([_median(column, counts) for column in X.T])
     X, target = np.where(np.isnan(X), medians, X), np.log(y) if logarithmic else y
-    sound = ~wild_rows(np.vstack([X.T, target]), counts)
-    X, target, counts = X[sound], target[sound], counts[sound]
+    sound, wild = ~wild_rows(X.T, counts), wild_rows(target[None], counts)
+    found = _ridge(X[sound], target[sound], counts[sound], medians, logarithmic)
+    if not wild.any():
+        return found
+    errors, distances = target - found[0].curve(X), target - _median(target, counts)
+    kept = sound & ~(wild & (GAP * np.abs(errors) > np.abs(distances)))
+    if (kept == sound).all() or not kept.any():
+        return found
+    return _ridge(X[kept], target[kept], counts[kept], medians, logarithmic)
+
+
+def _ridge(
+    X: Array, target: Array, counts: Array, medians: Array, logarithmic: bool
+) -> tuple[Smoother, float]:
+    """Fit with the penalty of the greatest marginal likelihood.
+
+    That treats a count and a repeat alike, as leaving one out would not.
+    """
     lows, highs = (weighted_quantile(X.T, counts, level) for level in SPANNED)
     spans = np.where(highs > lows, highs - lows, np.ptp(X, axis=0))
     # An infinite span makes a constant column count for nothing.
@@ -78,7 +110,7 @@ def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[
     sizes, along = sizes.clip(0), axes.T @ scatter[:-1, -1]
     penalties = PENALTIES[:, None] * (sizes[-1] or 1.0)
     unexplained = np.maximum(scatter[-1, -1] - (along**2 / (sizes + penalties)).sum(axis=1), 1e-12)
-    losses = (n - 1) * np.log(unexplained) + np.log1p(sizes / penalties).sum(axis=1)
+    losses = max(n - 1, 1) * np.log(unexplained) + np.log1p(sizes / penalties).sum(axis=1)
     best = losses.argmin()
     coefficients = scale * axes @ (along / (sizes + penalties[best]))
     fitted = replace(blank, coefficients=coefficients, intercept=center - means[:-1] @ coefficients)

@@ -31,4 +31,5 @@ def plain_rarity(state: dict[str, Any], log_breach: float = -np.inf) -> dict[str
         "surprises": np.empty(0),
         "shares": np.zeros(1),
         "log_bounds": np.array([0.0 if laws.all() else log_breach - np.log(2)]),
+        "scarcity": np.zeros(len(laws)),
     }

@@ -99,3 +99,34 @@ def test_the_warp_gives_ranks_and_keeps_far_rows_far():
     far = warp.applied(rows_of(np.array([[1e4, np.nan]]), None).block)
     assert far.Z[0, 0] > 100
     assert_array_equal(far.holes, [[False], [True]])
+
+
+@pytest.mark.parametrize(("code", "wild"), [(-999, True), (50, False)])
+@pytest.mark.parametrize("levels", [2, 3])
+def test_among_few_values_only_a_remote_code_is_wild(groups, levels, code, wild):
+    X, y = groups()
+    X[:, 0] = np.where(np.arange(len(X)) % 11 == 0, code, np.arange(len(X)) % levels)
+    assert_array_equal(wild_cells(X, y)[:, 0], wild & (X[:, 0] == code))
+
+
+def test_scattered_rows_that_share_a_label_are_no_junk():
+    rng, y = np.random.default_rng(0), (np.arange(800) < 80).astype(int)
+    X = rng.normal(size=(800, 6)) * np.where(np.arange(800) < 25, 8, 1)[:, None]
+    assert find_junk(rows_of(X, y)).sum() <= 1
+    assert find_junk(rows_of(X, rng.permutation(y))).sum() >= 22
+
+
+def test_long_tails_that_meet_by_chance_are_no_junk():
+    rng = np.random.default_rng(0)
+    tables = np.exp(1.5 * rng.normal(size=(4, 1000, 5))) * (rng.random((4, 1000, 5)) < 0.4)
+    assert np.mean([find_junk(rows_of(X, np.arange(1000) % 2)) for X in tables]) < 0.005
+
+
+def test_runs_are_found_despite_holes():
+    found = []
+    for seed in range(6):
+        rng, subject = np.random.default_rng(seed), np.arange(60).repeat(10)
+        X = rng.normal(size=(60, 6))[subject] + rng.normal(0, 0.3, (600, 6))
+        X[rng.random(X.shape) < 0.2] = np.nan
+        found.append(find_runs(X, subject % 2).max())
+    assert np.mean(found) < 110

@@ -204,3 +204,17 @@ def test_a_large_log_on_disk_or_in_dask(rng, tmp_path):
     assert mapped.dependent_ and lazy.dependent_
     assert rate(mapped, new) <= 0.05
     assert_allclose(lazy.predict_possibility(new), mapped.predict_possibility(new), atol=1e-3)
+
+
+def test_a_log_with_more_sensors_than_it_can_examine(rng):
+    X = slow(400, [0.9] * 150, rng)
+    model = PossibilisticGaussian().fit(X[:200])
+    assert rate(model, X[200:]) <= 0.05
+    assert rate(model, X[200:] + 20 * np.eye(150)[0]) > 0.9
+
+
+def test_sorting_by_two_columns_or_by_one_with_holes_is_excused(rng):
+    X = np.c_[rng.normal(size=(500, 3)), rng.integers(3, size=500)]
+    assert not PossibilisticGaussian().fit(X[np.lexsort([X[:, 1], X[:, 3]])]).dependent_
+    X[:20, 0] = np.nan
+    assert not PossibilisticGaussian().fit(X[np.argsort(X[:, 0])]).dependent_

@@ -219,3 +219,9 @@ def test_holes_in_training_do_not_flatter_whole_new_rows(method, n, d, rng):
         model = PossibilisticGaussian(method=method).fit(X)
         rates.append(rate(model, rng.normal(size=(1000, d)) @ mix))
     assert 0.003 <= np.mean(rates) <= 0.05
+
+
+@both
+def test_a_huge_fill_value_is_named_by_explain(model, rng):
+    possibility = clone(model).fit(rng.normal(size=(200, 3))).explain([[0, 1e20, 0]])[0]
+    assert possibility[1] < 1e-6 < possibility[[0, 2]].min()

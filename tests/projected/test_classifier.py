@@ -381,3 +381,15 @@ def test_a_column_that_a_class_never_had_cannot_rule_it_out(groups):
     (X, y), (test, truth) = groups([150, 150], d=4), groups([500, 500], d=4, seed=1)
     X[y == 0, 1], test[truth == 0, 1] = np.nan, 9
     assert fit(X, y).predict_set(test[truth == 0], 0.05)[:, 0].mean() > 0.93
+
+
+def test_transform_reads_a_known_code_as_empty(groups):
+    X, y = groups()
+    X[::20, 0] = -999
+    model = fit(X, y)
+    assert_allclose(model.transform(X), model.transform(np.where(X == -999, np.nan, X)))
+
+
+def test_sampling_a_large_table_invents_no_errors_in_a_rare_class(groups):
+    X, y = groups((30_000, 30_000, 15))
+    assert fit(X, y).label_confusion_[2, 2] > 0.85
