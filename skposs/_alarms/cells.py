@@ -32,6 +32,8 @@ MADE_UP_ROWS = 0.5
 FOLDS = 10
 # Cells are fitted to at most this many rows. A larger table can spare half of its own for ranks.
 FITTED_ROWS = 8192
+# A column that leaves its usual value more seldom than this has the variance of one that does not.
+SPARSE_SHARE = 0.1
 # The variance along a rare flag: so large that raising the flag costs nothing.
 FLAT = 1e6
 # A rare flag moves another column only if that shows by this many standard errors.
@@ -78,6 +80,7 @@ class CellPlan:
     floor: Array  # (d,): the variance that rounding hides
     wild: Array  # (n,) bool: these rows share one more cell, so that they blind no other
     rare: Array  # (d,) bool
+    sparse: Array  # (d,) bool: other columns that are nearly always at their median, which is 0
     members: Array | None  # (cells, n), or None for k-means
     seeds: Array  # (n,): the order in which rows become k-means' first centers
     n_cells: int
@@ -92,7 +95,8 @@ class CellPlan:
         stds = np.sqrt(np.square(Z - Z @ shares[:, None]) @ shares)
         stds[stds < 1e-10] = 1
         ties = find_ties(Z[:, ~wild], counts[~wild])
-        floor = 1e-14 * stds**2 + (0 if ties is None else ties.rounding * ~rare)
+        sparse = ((Z != 0) @ counts < SPARSE_SHARE * rows.total) & ~rare
+        floor = 1e-14 * stds**2 + (0 if ties is None else ties.rounding * ~(rare | sparse))
         members = None if many else small.posterior(rows.block)[0]
         # Measured by the spread within the small mixture's groups, the gaps between them stay wide.
         within = np.sqrt(small.weights @ diagonals(small.covariances))
@@ -100,7 +104,7 @@ class CellPlan:
         # The folds share most of their seeds with the whole, so their cells are like its own.
         seeds = np.argsort(generator_from(rows).exponential(size=len(rows)) / counts)
         n_cells = min(int(np.sqrt(min(len(rows), rows.total))), MOST_CELLS, most_components(len(Z)))
-        plan = cls(_as_rows(Z), stds[:, None], floor, wild, rare, members, seeds, n_cells)
+        plan = cls(_as_rows(Z), stds[:, None], floor, wild, rare, sparse, members, seeds, n_cells)
         Z = _without_flags(Z, shares * rows.total, rare)[0]
         members = plan._memberships(Z, counts * ~wild)
         return replace(plan, shrinkage=best_shrinkage(Z[~rare], members, floor[~rare]))
@@ -118,11 +122,19 @@ class CellPlan:
         pooled = pooled_covariance(moments.counts[:k], moments.covariances[:k])
         covariances = topped_up(moments.counts, moments.covariances, pooled, MADE_UP_ROWS * len(Z))
         covariances *= 1 - self.shrinkage
-        diagonals(covariances)[...] += self.shrinkage * diagonals(pooled) + self.floor
+        diagonals(covariances)[...] += self.shrinkage * diagonals(pooled) + self._floor(weights)
         if effects.size:
             covariances += FLAT * effects @ effects.T
         diagonals(covariances)[...] *= 1 + 1e-13
         return Mixture.gaussian(moments.counts / weights.sum(), moments.means, covariances)
+
+    def _floor(self, weights: Array) -> Array:
+        """Add to `floor` a share of the variance of each sparse column's other values."""
+        floor, Z = self.floor.copy(), self.rows.block.Z[self.sparse]
+        seen = (Z != 0) * weights
+        seen *= ~self.wild | (seen @ ~self.wild == 0)[:, None]
+        floor[self.sparse] += SPARSE_SHARE * (seen * Z**2).sum(axis=1) / seen.sum(axis=1).clip(1e-9)
+        return floor
 
     def _memberships(self, Z: Array, weights: Array) -> Array:
         """Return each cell's weight on each row, (cells, n); empty cells drop out."""

@@ -15,8 +15,8 @@ from skposs._typing import Array
 # Lifting loses about (distance from the origin / spread)**2 * 1e-16; this bounds the square.
 LIFTED_CANCELLATION = 1e7
 SINGLE_CANCELLATION = 300.0
-# A row that weighs less than this in a component adds nothing to its moments in float64.
-NEGLIGIBLE = 1e-18
+# A row that weighs less than this in a component is left out of its moments.
+NEGLIGIBLE = 1e-9
 # Whitened values computed in one product; more would leave the cache.
 WHITENED_VALUES = 2**17
 # Thinner bands of a whitener skip more zeros but make inefficient products.

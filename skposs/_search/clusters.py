@@ -14,7 +14,7 @@ from skposs._search.contest import Contest
 from skposs._search.family import Family
 from skposs._search.growth import grow
 from skposs._search.large import missed_group
-from skposs._search.moves import FAINT, merges, splits, with_newcomer
+from skposs._search.moves import FAINT, MOVE_LAP, merges, splits, with_newcomer
 from skposs._search.noise_rules import (
     DIFFUSE_SHARE,
     FEWEST_ROWS,
@@ -24,12 +24,12 @@ from skposs._search.noise_rules import (
 )
 from skposs._search.race import starts_from
 from skposs._search.screening import separating_columns
-from skposs._search.views import MOST_DIRECTIONS, Views, undo_ties
+from skposs._search.views import Views, undo_ties
 from skposs._typing import Array
 
 # The times that one move may be made, and so the most clumps.
 MOST_REPEATS = 3
-# From this many clusters on, even the best start may put two in one group and one in two.
+# From this many clusters on, a fresh start often puts two in one group and one in two.
 MANY_CLUSTERS = 4
 # Beside a diffuse group, outliers have this variance in every column: three spreads out.
 REMOTE = 9.0
@@ -75,9 +75,9 @@ class Clusterings:
             if q > most:
                 return None
             moves = chain(splits(self.rows, self._untied, fit), self._newcomers(fit, [fit.moments]))
-            if earlier or q <= MOST_DIRECTIONS + 1:  # the views may show what no single cut does
+            if earlier or q < MANY_CLUSTERS:  # the views may show what no single cut does
                 return self._improved(self._explore(q, self._base, moves))
-            return self.contest.winner(moves, fit.structure, [fit.structure])
+            return self.contest.winner(moves, fit.structure, [fit.structure], lap=MOVE_LAP)
 
         return grow(first, enlarged, self.contest.cost)[0]
 
@@ -87,11 +87,12 @@ class Clusterings:
         base: Structure,
         hints: Iterable[Moments] = (),
         clumps: Array | None = None,
+        clean: Array | bool = True,
     ) -> Fit:
-        """Hold a contest of `hints` and of fresh starts from the rows outside `clumps` (c, n)."""
+        """Hold a contest of `hints` and of fresh starts from `clean` rows not in `clumps` (c, n)."""
         clumps = np.empty((0, len(self.rows))) if clumps is None else clumps
         outside = clumps.sum(axis=0) < 0.5
-        members = self._views_of(base.relevant, outside).partitions(n_clusters) * outside
+        members = self._views_of(base.relevant, outside & clean).partitions(n_clusters) * outside
         parts = [members[:, :-1], np.broadcast_to(clumps, (len(members), *clumps.shape))]
         if self.family.noise:
             parts.append(members[:, -1:] + FAINT)
@@ -141,7 +142,10 @@ class Clusterings:
         relevant = views.promising | separating_columns(best.moments, q)
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
             return None
-        return self._explore(q, replace(best.structure, relevant=relevant), [best.moments])
+        # In fewer columns outliers hide among the clusters, so those that are known stay out.
+        clean = self._memberships(best)[q:].sum(axis=0) < 0.5
+        base = replace(best.structure, relevant=relevant)
+        return self._explore(q, base, [best.moments], clean=clean)
 
     def _with_clump(self, best: Fit) -> Fit | None:
         """If the smallest cluster could be a clump, search again with it among the noise."""

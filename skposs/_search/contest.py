@@ -57,10 +57,12 @@ class Contest:
         """Return `rival` if there is one and it costs less, and else `best`."""
         return best if rival is None else min(best, rival, key=self.cost)
 
-    def winner(self, starts: Iterable[Moments], base: Structure, scouts: list[Structure]) -> Fit:
+    def winner(
+        self, starts: Iterable[Moments], base: Structure, scouts: list[Structure], lap: int = LAP
+    ) -> Fit:
         """Race the starts under each of `scouts`, then all variations of `base` from there."""
         seeds = [
-            self.race(own, replace(scout, uncorrelated=False), max_iter=0).moments
+            self.race(own, replace(scout, uncorrelated=False), max_iter=0, lap=lap).moments
             for scout, own in zip(scouts, tee(starts, len(scouts)), strict=True)
         ]
         finalists = self._finalists(seeds, self._members(seeds[0], base))
@@ -107,7 +109,7 @@ class Contest:
         return tabulate(list(lines.values()))
 
     def _finalists(self, seeds: list[Moments], members: list[Structure]) -> list[Fit]:
-        """Give each member one iteration from the seeds, and return the best one or two.
+        """Give each member, widest first, one iteration from the seeds; return the best one or two.
 
         A subspace cannot fit better than a wider one of its type. So a member is skipped if even
         that likelihood would leave it out of reach.
@@ -116,7 +118,7 @@ class Contest:
         q = len(counts) - members[0].n_noise
         ceilings: dict[str, Array] = {}
         ranked: list[tuple[float, Fit]] = []
-        for member in members:
+        for member in sorted(members, key=lambda each: -(each.n_directions or d + 1)):
             ceiling = ceilings.get(member.covariance_type, np.inf)
             hope = bic(ceiling, member.n_parameters(q, d), n)
             if ranked and hope > ranked[0][0] + WITHIN_REACH * n:

@@ -28,7 +28,7 @@ FINER_TOL = 10
 # A component that lowers the BIC by less than this may be an accident (Kass and Raftery).
 CLEAR_BIC_GAIN = 6.0
 # EM iterations for each size that is compared; only the best goes on.
-STEPS = 10
+STEPS = 5
 
 
 @dataclass(frozen=True)

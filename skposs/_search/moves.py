@@ -15,6 +15,8 @@ from skposs._typing import Array
 
 # The moves of each kind that are worth a start.
 MOST_MOVES = 2
+# They start near a fit, so their race can be cut after fewer iterations than that of fresh starts.
+MOVE_LAP = 2
 # Every row starts with this much in the background, which is then never empty.
 FAINT = 0.01
 

@@ -14,7 +14,7 @@ from skposs._typing import Array
 # Iterations between two cuts. With fewer, starts that only begin well win.
 LAP = 3
 # One start in this many survives a cut.
-SURVIVAL = 3
+SURVIVAL = 5
 # Values in the covariances and responsibilities of one batch. More starts run in several heats.
 BATCH_VALUES = 2**20
 
@@ -31,9 +31,8 @@ def race(
 ) -> Fit:
     """Return the fit that the best of the unbatched `starts` reaches in `max_iter` more steps.
 
-    This is successive halving (Karnin, Koren and Somekh, 2013), with a cut after
-    each `lap` iterations. Of starts that do equally
-    well, the first wins.
+    This is successive halving (Karnin, Koren and Somekh, 2013), with a cut after each `lap`
+    iterations. Of starts that do equally well, the first wins.
     """
     winners = (
         _heat(rows, batch, structure, tol, cost, lap) for batch in _batches(starts, len(rows))
