@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import bdtrc
 
+from skposs._classes.wild import LEVEL
 from skposs._data.rows import Rows
 from skposs._data.weighted import weighted_quantile
 from skposs._mixture.linalg import diagonals
@@ -20,8 +21,8 @@ ODDS = 20.0
 def find_junk(rows: Rows) -> Array:
     """Mark the junk among complete rows in memory.
 
-    The tail of a skewed or diffuse class is far too. But there the values, or being far at all,
-    still tell the label, so far rows are taken back, nearest first, for as long as they do.
+    The tail of a skewed or diffuse class is far too. But there the values still tell the label,
+    so far rows are taken back, nearest first, for as long as they do.
     """
     Z, weights, labels = rows.block.Z, rows.counts, rows.labels
     assert labels is not None
@@ -38,10 +39,17 @@ def find_junk(rows: Rows) -> Array:
         suspects = suspects[np.argsort(distances[suspects], kind="stable")]
         gains = _log_odds_of_labels(Z, weights * ~junk, labels, suspects)
         # Under random labels these odds are a martingale: they reach ODDS with chance 1 / ODDS.
-        evidence = (np.logaddexp(*np.cumsum(gains, axis=1)) - np.log(2)).round(6)
+        evidence = np.cumsum(gains).round(6)
         if evidence.max() > np.log(ODDS):
             junk &= distances > distances[suspects[evidence.argmax()]]
-    return junk
+    return junk & ~np.isin(labels, _scattered_classes(labels, weights, junk))
+
+
+def _scattered_classes(labels: Array, weights: Array, junk: Array) -> Array:
+    """Return the classes that hold too many of the far rows, so that being far tells the label."""
+    sizes, far = (np.bincount(labels + 1, each)[1:] for each in (weights, junk))
+    far = far.astype(int)
+    return np.flatnonzero(bdtrc(far - 1, far.sum(), _chances(sizes)) < LEVEL / len(sizes))
 
 
 def _far_in_many(far: Array) -> Array:
@@ -68,10 +76,7 @@ def _bulk_of_classes(Z: Array, weights: Array, labels: Array) -> tuple[Array, Ar
 
 
 def _log_odds_of_labels(Z: Array, weights: Array, labels: Array, suspects: Array) -> Array:
-    """Return (2, suspects): how much likelier than chance two guesses find each one's label.
-
-    The first guesses the nearest class, and the second the labels of the suspects before it.
-    """
+    """Return the log-odds that each suspect's label follows the nearest class and not chance."""
     members = (labels == np.arange(labels.max() + 1)[:, None]) * weights
     sizes = members.sum(axis=1)
     means = members @ Z.T / sizes[:, None]
@@ -80,8 +85,9 @@ def _log_odds_of_labels(Z: Array, weights: Array, labels: Array, suspects: Array
     diagonals(scatter)[...] += 0.1 * diagonals(scatter) + 1e-9
     slopes = np.linalg.solve(scatter, means.T).T
     nearest = (slopes @ Z[:, suspects] - (slopes * means).sum(axis=1)[:, None] / 2).argmax(axis=0)
-    chance, own = np.maximum(sizes / sizes.sum(), 1 / len(sizes)), labels[suspects]
-    position = np.arange(len(own))
-    earlier = np.cumsum(own == np.arange(len(sizes))[:, None], axis=1)[own, position] - 1
-    habit = (earlier + 0.5) / (position + 0.5 * len(sizes))
-    return np.log([(1 + (nearest == own) / chance[nearest]) / 2, habit / chance[own]])
+    return np.log((1 + (nearest == labels[suspects]) / _chances(sizes)[nearest]) / 2)
+
+
+def _chances(sizes: Array) -> Array:
+    """Return how often junk may carry each label: as often as rows do, or as any other."""
+    return np.maximum(sizes / sizes.sum(), 1 / len(sizes))
