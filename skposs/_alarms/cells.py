@@ -140,7 +140,8 @@ class CellPlan:
         """Return each cell's weight on each row, (cells, n); empty cells drop out."""
         members = self.members
         if members is None:
-            view = (Z / self.stds).round(6)[None]  # so that the columns' units decide no tie
+            # Single precision is faster, and too coarse for the columns' units to decide a tie.
+            view = (Z / self.stds).clip(-FLAT, FLAT).astype(np.float32)[None]
             first = self.seeds[weights[self.seeds] > 0][: self.n_cells]
             start = view[0].T[first][None, None]
             rng = np.random.default_rng(0)

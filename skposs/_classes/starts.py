@@ -103,4 +103,5 @@ def _view(Z: Array, weights: Array) -> Array:
     low, high = (sign * weighted_quantile(sign * Z, weights, CLIPPED) for sign in (1, -1))
     view = Z.clip(low[:, None], high[:, None])
     view -= view @ weights[:, None] / weights.sum()
-    return view / (np.sqrt(np.square(view) @ weights[:, None] / weights.sum()) + 1e-9)
+    view /= np.sqrt(np.square(view) @ weights[:, None] / weights.sum()) + 1e-9
+    return view.astype(np.float32)

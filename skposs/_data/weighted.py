@@ -10,8 +10,8 @@ def weighted_quantile(values: Array, weights: Array, level: float) -> Array:
 
     NaN has no weight.
     """
-    if (weights == 1).all():  # a sort is several times as fast as an argsort
-        ordered, seen = np.sort(values, axis=-1), (values == values).sum(axis=-1, keepdims=True)
+    if (copies := _spelled_out(values, weights)) is not None:
+        ordered, seen = np.sort(copies, axis=-1), (copies == copies).sum(axis=-1, keepdims=True)
         rank = np.ceil((level - 1e-12) * seen).astype(int).clip(1) - 1
         return np.take_along_axis(ordered, rank, -1)[..., 0]
     order = np.argsort(values, axis=-1)
@@ -24,8 +24,15 @@ def weighted_quantile(values: Array, weights: Array, level: float) -> Array:
 
 def distinct_values(values: Array, weights: Array) -> tuple[Array, Array]:
     """Return the sorted distinct values of a vector and the weight on each."""
-    if len(weights) and (weights == 1).all():
-        distinct, counts = np.unique(values, return_counts=True)
+    if weights.all() and (copies := _spelled_out(values, weights)) is not None:
+        distinct, counts = np.unique(copies, return_counts=True)
         return distinct, counts.astype(float)
     distinct, inverse = np.unique(values, return_inverse=True)
     return distinct, np.bincount(inverse, weights)
+
+
+def _spelled_out(values: Array, weights: Array) -> Array | None:
+    """Repeat values by their counts, if those are few: a sort is much faster than an argsort."""
+    if not 0 < weights.sum() <= 2 * len(weights) or (weights != np.rint(weights)).any():
+        return None
+    return values if (weights == 1).all() else values.repeat(weights.astype(int), axis=-1)

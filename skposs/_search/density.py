@@ -1,7 +1,7 @@
 """Find a Gaussian mixture: a race of starts, and the number of components by BIC."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from skposs._mixture.m_step import Structure
 from skposs._search.family import POOLING
 from skposs._search.growth import grow
 from skposs._search.large import SURVEY_ROWS, fit_all_rows
-from skposs._search.moves import merges, splits, within_whitener
+from skposs._search.moves import MOVE_LAP, merges, splits, within_whitener
 from skposs._search.partitions import CHEAP_SWEEP, is_cheap, starting_memberships
-from skposs._search.race import race, starts_from
+from skposs._search.race import LAP, race, starts_from
 from skposs._search.views import undo_ties
 from skposs._typing import Array
 
@@ -73,12 +73,12 @@ class Search:
         best = self._race(rows, _starts(rows, members, noise), k, noise, self.max_iter)
         if k == most:
             return best
-        untied = undo_ties(rows.block, self.rng)
+        untied, quick = undo_ties(rows.block, self.rng), replace(self, rough=True)
 
         def enlarged(fit: Fit) -> Fit | None:
             if (size := fit.mixture.n_clusters + 1) > most:
                 return None
-            return self._race(rows, splits(rows, untied, fit), size, noise, STEPS)
+            return quick._race(rows, splits(rows, untied, fit), size, noise, STEPS, MOVE_LAP)
 
         best = grow(best, enlarged, lambda fit: _expected_bic(fit, n_rows))[0]
         return self._race(rows, [best.moments], best.mixture.n_clusters, noise, self.max_iter)
@@ -92,7 +92,13 @@ class Search:
         return bool(fewer.bic < fit.bic + CLEAR_BIC_GAIN)
 
     def _race(
-        self, rows: Rows, starts: Iterable[Moments], k: int, noise: Array | None, max_iter: int
+        self,
+        rows: Rows,
+        starts: Iterable[Moments],
+        k: int,
+        noise: Array | None,
+        max_iter: int,
+        lap: int = LAP,
     ) -> Fit:
         structure = Structure(
             "diag" if self.diagonal else "full",
@@ -101,7 +107,9 @@ class Search:
             rough=self.rough,
         )
         tol = self.tol / FINER_TOL if is_cheap(rows, k) else self.tol
-        return race(rows, starts, structure, max_iter=min(max_iter, self.max_iter), tol=tol)
+        return race(
+            rows, starts, structure, max_iter=min(max_iter, self.max_iter), tol=tol, lap=lap
+        )
 
 
 def _starts(rows: Rows, members: Array, noise: Array | None) -> Iterator[Moments]:

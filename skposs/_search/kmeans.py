@@ -19,35 +19,38 @@ def kmeans(
     """Return memberships (v, k, n) of the best of `tries` runs on each view (v, d, n).
 
     `weights` is (n,) or (v, n). Rows of weight zero get a cluster but do not move it.
-    The runs start from `centers` (v, tries, k, d) if those are given.
+    The runs start from `centers` (v, tries, k, d) if those are given, and work in the views' precision.
     """
-    v, _, n = views.shape
+    (v, _, n), dtype = views.shape, views.dtype
     weights = np.broadcast_to(weights, (v, n))[:, None, :]
     norms = np.square(views).sum(axis=1, keepdims=True)
+    views = np.concatenate([views, np.ones((v, 1, n), dtype)], axis=1)
     if centers is None:
         centers = _seed(views, norms, weights, k, tries, rng)
-    points = np.concatenate([views, np.ones((v, 1, n))], axis=1) * weights
+    points = transposed(views * weights.astype(dtype))
     for step in range(steps + 1):
         distances = _distances(centers, views)
         nearest = distances.min(axis=2, keepdims=True)
-        members = (distances == nearest).astype(float)
+        members = np.equal(distances, nearest, out=distances)
         if step < steps:
-            sums = (members.reshape(v, -1, n) @ transposed(points)).reshape(v, tries, k, -1)
+            sums = (members.reshape(v, -1, n) @ points).reshape(v, tries, k, -1)
             mass = sums[..., -1:]
-            centers = np.where(mass > 0, sums[..., :-1] / np.maximum(mass, 1e-300), centers)
+            centers = np.where(mass > 0, sums[..., :-1] / np.maximum(mass, 1e-30), centers)
     inertia = (nearest[:, :, 0] * weights).sum(axis=-1)
     # Equal partitions differ in inertia by rounding alone, which must not choose between them.
     good = inertia <= inertia.min(axis=1, keepdims=True) + 1e-9 * (norms * weights).sum(axis=-1)
     members = members[np.arange(v), good.argmax(axis=1)]
-    return members / members.sum(axis=1, keepdims=True)
+    return members * (1 / members.sum(axis=1, keepdims=True, dtype=float))
 
 
 def _distances(centers: Array, views: Array) -> Array:
-    """Return squared distances (v, tries, k, n) less each row's own squared norm."""
+    """Return squared distances (v, tries, k, n) less each row's own squared norm.
+
+    The views end in a row of ones.
+    """
     v, tries, k, d = centers.shape
-    out = ((-2 * centers).reshape(v, -1, d) @ views).reshape(v, tries, k, -1)
-    out += np.square(centers).sum(axis=-1, keepdims=True)
-    return out
+    forms = np.concatenate([-2 * centers, np.square(centers).sum(axis=-1, keepdims=True)], axis=-1)
+    return (forms.reshape(v, -1, d + 1) @ views).reshape(v, tries, k, -1)
 
 
 def _seed(
@@ -56,12 +59,12 @@ def _seed(
     """Return greedy k-means++ centers (v, tries, k, d)."""
     v, d, n = views.shape
     view, attempt = np.arange(v)[:, None], np.arange(tries)
-    centers, nearest = np.empty((v, tries, k, d)), np.full((v, tries, n), np.inf)
+    centers, nearest = np.empty((v, tries, k, d - 1)), np.full((v, tries, n), np.inf)
     for j in range(k):
         mass = np.cumsum(weights * nearest if j else np.repeat(weights, tries, axis=1), axis=-1)
         draws = rng.random((v, tries, 2 + int(np.log(k)) if j else 1)) * mass[..., -1:]
         index = (mass[:, :, None, :] < draws[..., None]).sum(axis=-1)
-        candidates = transposed(views)[view[..., None], index]
+        candidates = transposed(views[:, :-1])[view[..., None], index]
         distances = np.maximum(_distances(candidates, views) + norms[:, None], 0)
         distances = np.minimum(distances, nearest[:, :, None])
         best = (distances @ weights[..., None])[..., 0].argmin(axis=-1)

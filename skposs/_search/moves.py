@@ -9,7 +9,7 @@ from skposs._data.rows import Rows
 from skposs._mixture.e_step import Moments, moments_of
 from skposs._mixture.em import Fit
 from skposs._mixture.linalg import average, whitening
-from skposs._mixture.model import Mixture
+from skposs._mixture.model import Mixture, normalize
 from skposs._mixture.projection import pooled
 from skposs._typing import Array
 
@@ -29,7 +29,8 @@ def splits(rows: Rows, Z: Array, fit: Fit) -> Iterator[Moments]:
     tails is cut into a core and a shell.
     """
     mixture, q = fit.mixture, fit.mixture.n_clusters
-    members = mixture.posterior(rows.block)[0]
+    distances, log_joint = mixture.evaluate(rows.block)
+    members = normalize(log_joint)[0].astype(float)
     owners = members[:q].argmax(axis=0)
     weights = (owners == np.arange(q)[:, None]) * members[:q] * rows.counts
     sizes = weights.sum(axis=1) + 1e-100
@@ -38,26 +39,26 @@ def splits(rows: Rows, Z: Array, fit: Fit) -> Iterator[Moments]:
     lengths, axes = np.linalg.eigh(fit.moments.covariances[:q])
     offsets = Z - (Z @ shares.T)[:, owners]
     views = np.vstack([np.einsum("nd,dn->n", axes[owners, :, -1], offsets), offsets])
-    views /= np.sqrt(np.square(views) @ shares.T + 1e-100)[:, owners]
     squares = np.square(views)
-    skewness, kurtosis = (squares * views) @ shares.T, np.square(squares) @ shares.T
+    variances = squares @ shares.T + 1e-100
+    skewness = (squares * views) @ shares.T / variances**1.5
+    kurtosis = np.square(squares) @ shares.T / variances**2
     # By Pearson's inequality this is 0 for two values; for a Gaussian it is 2.
     slack = (kurtosis - skewness**2 - 1).round(6)
 
-    def cut(j: int, side: Array) -> Moments:
-        halves = moments_of(rows.block, members[j] * np.array([side, ~side]))
-        return spliced(fit.moments, [j], halves)
-
-    tried = set()
+    sides = {}  # by cluster and view
     for j in np.argsort((slack.min(axis=0) - 2) * np.sqrt(sizes), kind="stable")[:MOST_MOVES]:
         i = slack[:, j].argmin()
-        tried.add((i, j))
-        yield cut(j, _own_view(Z, axes[j], shares[j], i) > skewness[i, j] / 2)
-    if (0, j := (sizes * lengths[:, -1]).round(6).argmax()) not in tried:
-        yield cut(j, _own_view(Z, axes[j], shares[j], 0) > 0)
+        sides[j, i] = _own_view(Z, axes[j], shares[j], i) > skewness[i, j] / 2
+    j = (sizes * lengths[:, -1]).round(6).argmax()
+    sides.setdefault((j, 0), _own_view(Z, axes[j], shares[j], 0) > 0)
     j = ((kurtosis.mean(axis=0) - 3) * np.sqrt(sizes)).round(6).argmax()
-    distances = mixture.select(np.array([j])).distances(rows.block)[0]
-    yield cut(j, distances > distances @ shares[j])
+    sides[j, -1] = distances[j] > distances[j] @ shares[j]
+
+    cuts = [members[j] * np.array([side, ~side]) for (j, _), side in sides.items()]
+    halves = moments_of(rows.block, np.array(cuts))
+    for number, (j, _) in enumerate(sides):
+        yield spliced(fit.moments, [j], halves[number])
 
 
 def merges(fit: Fit) -> Iterator[Moments]:
