@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,16 @@ class Alarm:
         return float(np.exp(self.log_possibility(columns, block).min()))
 
     def marginal(self, columns: Columns, feature: int, side: str) -> Distribution:
-        """Return the distribution of one of the user's columns."""
+        """Return the distribution of one of the user's columns, calibrated when first asked for."""
+        if (feature, side) not in self._known:
+            self._known[feature, side] = self._calibrate(columns, feature, side)
+        return self._known[feature, side]
+
+    @cached_property
+    def _known(self) -> dict[tuple[int, str], Distribution]:
+        return {}
+
+    def _calibrate(self, columns: Columns, feature: int, side: str) -> Distribution:
         mixture = self.estimate.mixture
         means = columns.user_points(mixture.means)[:, feature]
         stds = columns.user_stds(mixture.covariances)[:, feature]

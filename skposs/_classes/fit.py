@@ -11,7 +11,7 @@ from skposs._classes.link import EXCEPTIONS, Link, core_slips, fit_link, no_slip
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
 from skposs._classes.sample import in_memory, label_shares, stratified_sample
-from skposs._classes.selection import GROWTH, NEGLIGIBLE, STEP_COST, Candidate, Options, Selection
+from skposs._classes.selection import GROWTH, STEP_COST, Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
 from skposs._classes.shapes import Shape
 from skposs._classes.span import MOST_VALUES
@@ -130,7 +130,7 @@ def _with_labels_corrected(first: _Round) -> _Round:
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
-        if wrong_share(slips, selection.shares) < NEGLIGIBLE:
+        if wrong_share(slips, selection.shares) < EXCEPTIONS:
             break
         folds = selection.folds
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]

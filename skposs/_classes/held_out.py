@@ -11,7 +11,7 @@ from skposs._classes.shapes import Shape, base_shape
 from skposs._classes.starts import Start
 from skposs._classes.warp import Warp, fit_warp
 from skposs._data.block import Block
-from skposs._data.rows import Rows
+from skposs._data.rows import Rows, row_keys
 from skposs._data.splits import design_effect
 from skposs._mixture.e_step import Moments
 from skposs._mixture.em import run_em
@@ -137,9 +137,3 @@ class Folds:
     def _held(self) -> list[tuple[Array, Block]]:
         positions = (np.flatnonzero(self.fold == i) for i in range(FOLDS))
         return [(index, self._exact.take(index).block) for index in positions]
-
-
-def row_keys(cells: Array) -> Array:
-    """Return each column of `cells` (d, n) as one item, which can be sorted and compared."""
-    table = np.ascontiguousarray(cells.T + 0.0)  # adding 0 turns -0 into 0
-    return table.view(f"S{table.itemsize * len(cells)}").ravel()

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skposs._classes.held_out import Folds, row_keys
+from skposs._classes.held_out import Folds
 from skposs._classes.rule import ClassRule, Evidence
 from skposs._data.block import Block
+from skposs._data.rows import row_keys
 from skposs._typing import Array
 
 

@@ -26,7 +26,7 @@ GROWN_VALUES = 300_000
 # candidates some are lucky. A growth is one step, and ranks are two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
-LEADERS = 3
+LEADERS = 2
 # When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
 # A smaller share of rows that are junk, wrongly labelled or incomplete is not worth another fit.

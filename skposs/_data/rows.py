@@ -156,3 +156,9 @@ def draw_rows(
     draws = (np.arange(size) + rng.random(size)) * (mass[-1] / size)
     index, counts = np.unique(np.searchsorted(mass, draws, "right"), return_counts=True)
     return index, counts * min(1.0, mass[-1] / size)
+
+
+def row_keys(cells: Array) -> Array:
+    """Return each column of `cells` (d, n) as one item, which can be sorted and compared."""
+    table = np.ascontiguousarray(cells.T + 0.0)  # adding 0 turns -0 into 0
+    return table.view(f"S{table.itemsize * len(cells)}").ravel()

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from skposs._data.columns import Columns
-from skposs._data.rows import Rows
+from skposs._data.rows import Rows, row_keys
 from skposs._data.splits import deal_folds, design_effect
 from skposs._regression.smoother import Smoother, fit_smoother, suits_logarithm
 from skposs._typing import Array, Table
@@ -22,15 +22,17 @@ Splits = list[tuple[Array, Array]]
 
 # Rows repeat by chance once the distinct ones fill this share of the grid of their values.
 CROWDED = 0.1
+# No more folds are fitted once this many units have been held out.
+ENOUGH_UNITS = 50_000
 
 
 def units_of_copies(table: Array, counts: Array) -> Array:
     """Give equal rows (n, p) one unit, so that a copy cannot vouch for its original."""
     table = np.nan_to_num(table, nan=-1)
-    distinct, units = np.unique(table, axis=0, return_inverse=True)
+    distinct, units = np.unique(row_keys(table.T), return_inverse=True)
     log_grid = sum(np.log(len(np.unique(column))) for column in table[counts > 0].T)
     by_chance = np.log(len(distinct) / CROWDED) > log_grid
-    return np.arange(len(table)) if by_chance else units.ravel()
+    return np.arange(len(table)) if by_chance else units
 
 
 def splits_by_unit(units: Array, counts: Array, n_folds: int, rng: np.random.Generator) -> Splits:
@@ -39,7 +41,8 @@ def splits_by_unit(units: Array, counts: Array, n_folds: int, rng: np.random.Gen
     no_columns = Columns.all_kept(np.empty(0), np.empty(0))
     rows = Rows(np.empty((len(index), 0)), no_columns, units=units[index])
     folds = deal_folds(rows, n_folds, rng)[1]
-    return [(index[folds != fold], index[folds == fold]) for fold in np.unique(folds)]
+    needed = int(np.ceil(n_folds * ENOUGH_UNITS / np.count_nonzero(np.bincount(units[index]))))
+    return [(index[folds != fold], index[folds == fold]) for fold in np.unique(folds)[:needed]]
 
 
 def cross_fit_smoother(

@@ -22,7 +22,7 @@ SPANNED = (0.01, 0.99)
 PENALTIES = np.geomspace(1e-12, 10, 53)
 # The values across its column that are tried in an empty cell.
 TRIED_VALUES = 5
-BATCH_ROWS = 4096
+BATCH_ROWS = 1500
 
 
 @saved_as("smoother")
@@ -44,8 +44,8 @@ class Smoother:
     def curve(self, X: Array) -> Array:
         """Return the same on the scale on which it was fitted."""
         # Summed row by row: a matrix product would round equal rows differently.
-        batches = (self.terms(X[part]) for part in gen_batches(len(X), BATCH_ROWS))
-        sums = [np.multiply(terms, self.coefficients, order="C").sum(axis=1) for terms in batches]
+        batches = map(self.terms, np.array_split(X, 1 + len(X) // BATCH_ROWS))
+        sums = [np.multiply(terms.T, self.coefficients, order="C").sum(axis=1) for terms in batches]
         return self.intercept + np.concatenate(sums)
 
     def leeway(self, X: Array) -> Array:
@@ -61,15 +61,17 @@ class Smoother:
         return out
 
     def terms(self, X: Array) -> Array:
-        """Return the lines, waves and products (n, terms) that the curve is a sum of."""
-        lines = (np.where(np.isnan(X), self.medians, X) - self.lows) / self.spans
-        inside, p = lines.clip(0, 1), X.shape[1]
-        frequencies = range(1, min(MOST_WAVES, MOST_TERMS // p) + 1)
-        curves = [np.sin(np.pi * k * inside) / k**2 for k in frequencies]
+        """Return the lines, waves and products (terms, n) that the curve is a sum of."""
+        lines = ((np.where(np.isnan(X), self.medians, X) - self.lows) / self.spans).T.copy()
+        inside, p = lines.clip(0, 1), len(lines)
+        waves, twice_cosine = [np.zeros(()), np.sin(np.pi * inside)], 2 * np.cos(np.pi * inside)
+        while len(waves) <= (count := min(MOST_WAVES, MOST_TERMS // p)):
+            waves.append(twice_cosine * waves[-1] - waves[-2])  # sin(k x), at a tenth of the cost
+        curves = [waves[k] * (CURVATURE / k**2) for k in range(1, count + 1)]
         if p * (p - 1) // 2 <= MOST_TERMS:
-            first, second = np.triu_indices(p, 1)
-            curves.append((inside[:, first] - 0.5) * (inside[:, second] - 0.5))
-        return np.hstack([lines, *(CURVATURE * each for each in curves)])
+            inside -= 0.5
+            curves += [CURVATURE * inside[j] * inside[j + 1 :] for j in range(p - 1)]
+        return np.concatenate([lines, *curves])
 
 
 def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[Smoother, float]:
@@ -78,13 +80,13 @@ def fit_smoother(X: Array, y: Array, counts: Array, logarithmic: bool) -> tuple[
     Rows with a wild value are left out, unless that is a y which the columns explain.
     """
     X, y, counts = X[counts > 0].astype(float), y[counts > 0], counts[counts > 0]
-    medians = np.array([_median(column, counts) for column in X.T])
+    medians = np.nan_to_num(weighted_quantile(X.T, counts, 0.5))
     X, target = np.where(np.isnan(X), medians, X), np.log(y) if logarithmic else y
     sound, wild = ~wild_rows(X.T, counts), wild_rows(target[None], counts)
     found = _ridge(X[sound], target[sound], counts[sound], medians, logarithmic)
     if not wild.any():
         return found
-    errors, distances = target - found[0].curve(X), target - _median(target, counts)
+    errors, distances = target - found[0].curve(X), target - weighted_quantile(target, counts, 0.5)
     kept = sound & ~(wild & (GAP * np.abs(errors) > np.abs(distances)))
     if (kept == sound).all() or not kept.any():
         return found
@@ -125,16 +127,12 @@ def suits_logarithm(X: Array, y: Array, counts: Array) -> bool:
     return fit_smoother(X, y, counts, True)[1] < fit_smoother(X, y, counts, False)[1]
 
 
-def _median(column: Array, counts: Array) -> float:
-    seen = ~np.isnan(column)
-    return float(weighted_quantile(column[seen], counts[seen], 0.5)) if seen.any() else 0.0
-
-
 def _moments(blank: Smoother, X: Array, target: Array, counts: Array) -> tuple[Array, Array]:
     """Return the means and the scatter matrix of the terms, with the target as the last one."""
     sums, products = np.zeros(1), np.zeros(1)
     for part in gen_batches(len(X), BATCH_ROWS):
-        terms = np.column_stack([blank.terms(X[part]), target[part]])
-        sums, products = sums + counts[part] @ terms, products + (terms.T * counts[part]) @ terms
+        roots = np.sqrt(counts[part])
+        terms = np.vstack([blank.terms(X[part]), target[part]]) * roots
+        sums, products = sums + terms @ roots, products + terms @ terms.T
     means = sums / counts.sum()
     return means, products - np.outer(sums, means)

@@ -7,10 +7,11 @@ from sklearn.tree import ExtraTreeRegressor
 
 from skposs._data.wild import wild_rows
 from skposs._regression.encoding import Encoding, fit_encoding
+from skposs._regression.forest import Forest
 from skposs._saving.records import saved_as
 from skposs._typing import Array
 
-TREES = 48
+TREES, DEPTH = 48, 10
 # A tree learns from half of the units, or from about this many rows if that is fewer.
 TREE_ROWS = 5000
 # A leaf holds this many rows, or half the root of the tree's rows if that is more.
@@ -28,18 +29,14 @@ EVIDENCE = 2.0
 class Spread:
     """A factor for each row, near 1 for a usual one."""
 
-    trees: list[ExtraTreeRegressor]  # none for a constant width
+    forest: Forest | None  # None for a constant width
     power: float
     centers: Encoding  # the trees see the centre as one more column
 
     def __call__(self, features: Array, centers: Array) -> Array:
-        if not self.trees:
+        if self.forest is None:
             return np.ones(len(features))
-        features = _joined(features, self.centers, centers)
-        total = np.zeros(len(features))
-        for tree in self.trees:
-            total += tree.predict(features)
-        return (total / len(self.trees) + LEAST_SPREAD) ** self.power
+        return (self.forest(_joined(features, self.centers, centers)) + LEAST_SPREAD) ** self.power
 
 
 def fit_spread(
@@ -50,7 +47,7 @@ def fit_spread(
     `features` are the encoded columns, and `centers` the held-out predictions of `y`.
     """
     errors, encoding = y - centers, fit_encoding(centers[:, None], counts > 0)
-    constant = Spread([], 0.0, encoding), errors
+    constant = Spread(None, 0.0, encoding), errors
     counts = np.where(wild_rows(errors[None], counts), 0, counts)
     mean_error, seen = np.average(np.abs(errors), weights=counts), np.unique(units[counts > 0])
     if not mean_error > 0 or len(seen) < 2:
@@ -63,24 +60,31 @@ def fit_spread(
     leaf = min(max(FEWEST_IN_LEAF, np.sqrt(rows) / 2) / rows, 0.5)
 
     trees, totals, votes = [], np.zeros(len(errors)), np.zeros(len(errors))
+    draws = np.random.RandomState(rng.integers(2**31))
     for _ in range(TREES // 2):
         # Trees come in pairs on different units, so that every row is held out often enough.
         shuffled, size = rng.permutation(seen), max(int(share * len(seen)), 1)
         for chosen in (shuffled[:size], shuffled[-size:]):
             learnt = np.isin(units, chosen)
             tree = ExtraTreeRegressor(
-                min_weight_fraction_leaf=leaf, random_state=rng.integers(2**31)
+                max_depth=DEPTH, min_weight_fraction_leaf=leaf, random_state=draws
             )
-            trees.append(tree.fit(features[learnt], sizes[learnt], counts[learnt]))
-            totals += ~learnt * tree.predict(features)
+            trees.append(
+                tree.fit(*(each[learnt] for each in (features, sizes, counts)), check_input=False)
+            )
+            totals += ~learnt * tree.predict(features, check_input=False)
             votes += ~learnt
     held_out = totals / votes + LEAST_SPREAD
     power = _best_power(sizes, held_out, counts, units)
-    return (Spread(trees, power, encoding), errors / held_out**power) if power else constant
+    if not power:
+        return constant
+    return Spread(Forest.of(trees), power, encoding), errors / held_out**power
 
 
 def _joined(features: Array, encoding: Encoding, centers: Array) -> Array:
-    return np.hstack([features, encoding(centers[:, None], len(centers))], dtype=np.float32)
+    """Add the centre as a column, and give empty cells a value of their own, below all others."""
+    joined = np.hstack([features, encoding(centers[:, None], len(centers))], dtype=np.float32)
+    return np.where(np.isnan(joined), np.float32(-1), joined)
 
 
 def _best_power(sizes: Array, spreads: Array, counts: Array, units: Array) -> float:

@@ -89,7 +89,7 @@ class Clusterings:
         clumps: Array | None = None,
         clean: Array | bool = True,
     ) -> Fit:
-        """Hold a contest of `hints` and of fresh starts from `clean` rows not in `clumps` (c, n)."""
+        """Hold a contest of `hints` and fresh starts from `clean` rows not in `clumps` (c, n)."""
         clumps = np.empty((0, len(self.rows))) if clumps is None else clumps
         outside = clumps.sum(axis=0) < 0.5
         members = self._views_of(base.relevant, outside & clean).partitions(n_clusters) * outside

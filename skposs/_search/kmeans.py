@@ -19,7 +19,7 @@ def kmeans(
     """Return memberships (v, k, n) of the best of `tries` runs on each view (v, d, n).
 
     `weights` is (n,) or (v, n). Rows of weight zero get a cluster but do not move it.
-    The runs start from `centers` (v, tries, k, d) if those are given, and work in the views' precision.
+    The runs start from `centers` (v, tries, k, d) if given, and work in the views' precision.
     """
     (v, _, n), dtype = views.shape, views.dtype
     weights = np.broadcast_to(weights, (v, n))[:, None, :]
