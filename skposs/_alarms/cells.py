@@ -55,11 +55,12 @@ def cross_fit_cells(
     rng = generator_from(rows)
     rows, fold = deal_folds(rows.sample(FITTED_ROWS, rng), FOLDS, rng)
     plan = CellPlan.of(rows, rare, small, many)
-    cells, log_density = plan.fit(rows.counts), np.empty(len(rows))
+    log_density = np.empty(len(rows))
     for each in np.unique(fold):
         index = np.flatnonzero(fold == each)
-        without = plan.fit(rows.counts * (fold != each)) if each >= 0 else cells
-        log_density[index] = without.log_density(rows.block.select(index))
+        weights = rows.counts * ((fold != each) | (fold < 0))
+        log_density[index] = plan.fit(weights).log_density(rows.block.select(index))
+    cells = plan.fit(rows.counts)
     # Every fold's density is measured from the same height, that of the score itself.
     depths = np.sqrt(2 * np.maximum(np.logaddexp.reduce(cells.log_peaks) - log_density, 0))
     return Depth(cells), distinct_values(depths.round(7), rows.counts)
@@ -118,15 +119,17 @@ class CellPlan:
         if (weights - tame).any():
             members = np.vstack([members, weights - tame])
         moments = moments_of((_as_rows(Z) if effects.size else self.rows).block, members)
+        counts, means, covariances = moments.counts, moments.means, moments.covariances
+        del moments  # on a wide table, each stack of covariances is much of the memory
 
-        pooled = pooled_covariance(moments.counts[:k], moments.covariances[:k])
-        covariances = topped_up(moments.counts, moments.covariances, pooled, MADE_UP_ROWS * len(Z))
+        pooled = pooled_covariance(counts[:k], covariances[:k])
+        covariances = topped_up(counts, covariances, pooled, MADE_UP_ROWS * len(Z))
         covariances *= 1 - self.shrinkage
         diagonals(covariances)[...] += self.shrinkage * diagonals(pooled) + self._floor(weights)
         if effects.size:
             covariances += FLAT * effects @ effects.T
         diagonals(covariances)[...] *= 1 + 1e-13
-        return Mixture.gaussian(moments.counts / weights.sum(), moments.means, covariances)
+        return Mixture.gaussian(counts / weights.sum(), means, covariances)
 
     def _floor(self, weights: Array) -> Array:
         """Add to `floor` a share of the variance of each sparse column's other values."""

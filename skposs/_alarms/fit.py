@@ -99,12 +99,11 @@ def _with_parts(
     if rare.all():  # the rule for rare values is all there is
         return replace(alarm, misfit=promise.guard)
     wide = estimate.diagonal
-    plain = estimate.widened(np.diag(FLAT * rare)) if wide else estimate
+    plain = estimate.widened(np.diag(FLAT * rare)) if wide and rare.any() else estimate
     check = check_model(plain, fitted if promise.guard else None)
     misfit = check.rejected(1.0 if dependence is None else dependence.evidence)
     blunt = misfit or (promise.guard and wide)
-    explained = _as_cells(estimate, fitted) if blunt else None
-    alarm = replace(alarm, misfit=misfit, explained=explained)
+    alarm = replace(alarm, misfit=misfit, explained=_as_cells(estimate, fitted) if blunt else None)
 
     if len(rare) == 1 and promise.by_ranks:  # one column alarms exactly outside its limits
         feature = int(columns.kept[0])

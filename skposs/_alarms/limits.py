@@ -39,7 +39,7 @@ MOST_LOG_KURTOSIS = 1.0
 AVERAGE_CONFIDENCE = 0.8
 # An interval's spread and ranks take this share of the confidence's normal score, since the
 # allowance for kurtosis adds to them, and an error at one end is often made up at the other.
-TWO_SIDED_SHARE = 0.5
+TWO_SIDED_SHARE = 0.45
 # Ranks overrule a wider model once they are this many standard errors surer than was asked.
 SURE_MARGIN = 1.0
 # From this rank or this rate inwards, a limit must reach those surer bounds too.

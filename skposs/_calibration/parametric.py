@@ -30,6 +30,8 @@ SCORE_WIDENING = 1.5
 # Simulated points a component: as a rule, and for a large table with a model of few means.
 POINTS = (1024, 4096)
 SMALL_MODEL = 64
+# A huge model gets fewer, so that the multiplications take seconds at most.
+FEWEST_POINTS, MOST_WORK = 64, 1e11
 # The simulation is about as precise as this many rows for each point; no band may claim more.
 ROWS_PER_POINT = 8
 
@@ -140,7 +142,9 @@ def _mixture_score(grid: Array, estimate: Estimate) -> tuple[Depth, Tails]:
     """Widen each component for its own rows, and find the radii that stand for each depth."""
     mixture, d = estimate.mixture, estimate.mixture.n_features
     many = estimate.counts.max() > ROWS_PER_POINT * POINTS[0] and mixture.means.size <= SMALL_MODEL
-    n_points = POINTS[bool(many)]
+    n_points = 2 * int(
+        np.clip(MOST_WORK / mixture.means.size**2, FEWEST_POINTS, POINTS[bool(many)]) / 2
+    )
     rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
     widening = scale_quantiles(rows, d, SCORE_WIDENING)[:, None]
     score = Depth(

@@ -90,6 +90,8 @@ def fit_classifier(
     link = chosen.link if best is chosen.best else _choose(chosen.selection, best).link
 
     warp = best.folds.warp
+    if chosen.selection.wide:  # EM crawls there, and each step is dear
+        tol *= rows.n_features
     fit = _fit_all(rows if warp is None else warp.rows(rows), best, boost, max_iter, tol)
     owners = np.repeat(best.owners, fit.mixture.n_clusters // len(best.owners))
     rule = ClassRule(fences, warp, fit.mixture, owners, link.reweighted(boost))

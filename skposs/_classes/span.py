@@ -11,19 +11,20 @@ from scipy.spatial.distance import cdist
 from skposs._classes.held_out import FOLDS, Folds
 from skposs._classes.rule import Evidence
 from skposs._classes.shapes import Shape
+from skposs._mixture.linalg import whitening
 from skposs._mixture.model import QUICK_LOG_FLOOR, normalize
 from skposs._typing import Array
 
 # A table is wide if a covariance for each class has more values than this and few rows to rest on.
 WIDE_VALUES, ROWS_PER_COLUMN = 50_000, 0.5
-# Or if they have more than this, on any number of rows: the folds would run out of memory.
+# Or if, with the background's, they have more than this: the folds would run out of memory.
 MOST_VALUES = 8_000_000
 
 
 def is_wide(n_rows: int, n_columns: int, n_classes: int) -> bool:
     """Tell whether the classes must share one covariance."""
     values, scarce = n_classes * n_columns**2, n_rows < ROWS_PER_COLUMN * n_columns * n_classes
-    return values > (WIDE_VALUES if scarce else MOST_VALUES)
+    return values > (WIDE_VALUES if scarce else MOST_VALUES - n_columns**2)
 
 
 def predict_in_span(folds: Folds, memberships: Array, shapes: list[Shape]) -> list[Evidence]:
@@ -58,7 +59,14 @@ def predict_in_span(folds: Folds, memberships: Array, shapes: list[Shape]) -> li
 def _distances(Z: Array, means: Array, diagonal: Array, factors: Array) -> Array:
     """Return squared distances (k, m) of Z (d, m) from means (d, k), under diag + F F'."""
     scales = 1 / np.sqrt(diagonal)[:, None]
-    axes, roots, _ = np.linalg.svd(scales * factors, full_matrices=False)
-    shortening = axes * (1 - 1 / np.sqrt(1 + np.square(roots)))
-    rows, centers = (scales * each - shortening @ (axes.T @ (scales * each)) for each in (Z, means))
-    return cdist(centers.T, rows.T, "sqeuclidean")
+    Z, means, factors = scales * Z, scales * means, scales * factors
+    d, n = factors.shape
+    if n >= d:
+        whitener = whitening(factors @ factors.T + np.eye(d))
+        return _squared(whitener @ means, whitener @ Z)
+    explaining = whitening(factors.T @ factors + np.eye(n)) @ factors.T
+    return (_squared(means, Z) - _squared(explaining @ means, explaining @ Z)).clip(0)
+
+
+def _squared(means: Array, Z: Array) -> Array:
+    return cdist(means.T, Z.T, "sqeuclidean")

@@ -26,9 +26,9 @@ BAND_ROWS = 16
 class LiftedKernel:
     """One matrix product for all distances and one for all moments. Best for few features."""
 
-    def __init__(self, centers: Array, maps: Array):
-        self.centers, self.d = centers, maps.shape[1]
-        first, second = lifted_pairs(self.d)
+    def __init__(self, centers: Array, whiteners: Array):
+        self.centers, self.d = centers, centers.shape[1]
+        maps, (first, second) = _affine(centers, whiteners), lifted_pairs(self.d)
         forms = transposed(maps) @ maps
         self.coefficients = forms[:, first, second] * np.where(first == second, 1.0, 2.0)
 
@@ -61,7 +61,8 @@ class CenteredKernel:
         """Return sums that add over blocks, given each row's weights (c, m)."""
         size, m = block.affine.shape
         sums = np.empty((len(weights), size, size), block.Z.dtype)
-        shifts = np.c_[np.zeros(len(weights)), self.centers][:, :, None].astype(sums.dtype)
+        shifts = np.zeros((len(weights), size, 1), sums.dtype)
+        shifts[:, 1:, 0] = self.centers
         for out, shift, weight in zip(sums, shifts, weights, strict=True):
             counted = np.flatnonzero(weight > NEGLIGIBLE)
             if 2 * len(counted) < m:
@@ -87,14 +88,14 @@ class CenteredKernel:
 class WhitenedKernel(CenteredKernel):
     """A `CenteredKernel` that gets distances by whitening the rows for each component."""
 
-    def __init__(self, centers: Array, maps: Array):
+    def __init__(self, centers: Array, whiteners: Array):
         super().__init__(centers)
-        self.maps = maps
+        self.whiteners = whiteners
 
     def distances(self, block: Block) -> Array:
         """Return squared Mahalanobis distances (c, m)."""
         m = block.Z.shape[1]
-        out = np.zeros((len(self.maps), m), block.Z.dtype)
+        out = np.zeros((len(self.centers), m), block.Z.dtype)
         for band in self._bands:
             _, height, width = band.shape
             step = max(WHITENED_VALUES // (height * m), 1)
@@ -110,15 +111,17 @@ class WhitenedKernel(CenteredKernel):
 
     @cached_property
     def _bands(self) -> list[Array]:
-        """Runs of the maps' rows, less the zeros to their right: whiteners are triangular."""
-        d = self.maps.shape[1]
+        """Runs of the whiteners' rows, less the zeros to their right: they are triangular."""
+        d = self.centers.shape[1]
         height = max(BAND_ROWS, d // 4)
-        bands = (self.maps[:, i : i + height, : i + height + 1] for i in range(0, d, height))
-        return [np.ascontiguousarray(band) for band in bands]
+        return [
+            _affine(self.centers[:, :end], self.whiteners[:, end - height : end, :end])
+            for end in range(height, d + height, height)
+        ]
 
     @cached_property
     def _precision_diagonals(self) -> Array:
-        return np.einsum("cij,cij->cj", self.maps, self.maps)[:, 1:]
+        return np.einsum("cij,cij->cj", self.whiteners, self.whiteners)
 
 
 class SingleKernel:
@@ -145,30 +148,36 @@ def choose_kernel(means: Array, whiteners: Array, rough: bool = False) -> Kernel
     If `rough`, four or five digits are accurate enough.
     """
     c, d = means.shape
-    maps = np.concatenate([-whiteners @ means[:, :, None], whiteners], axis=2)
     few = _lifting_pays(c, d)
     cancellation = np.inf
     if few or rough:
-        cancellation = (np.square(whiteners).sum(axis=1) * (1 + np.square(means))).max()
+        cancellation = (
+            np.einsum("cij,cij->cj", whiteners, whiteners) * (1 + np.square(means))
+        ).max()
     lifted = few and cancellation < LIFTED_CANCELLATION
-    kernel = (LiftedKernel if lifted else WhitenedKernel)(means, maps)
+    kernel = (LiftedKernel if lifted else WhitenedKernel)(means, whiteners)
     return SingleKernel(kernel) if rough and cancellation < SINGLE_CANCELLATION else kernel
 
 
 def weighted_moments(block: Block, weights: Array) -> tuple[Array, Array]:
     """Return the means (c, d) and covariances (c, d, d) of the rows under each of `weights`."""
-    c, d = len(weights), len(block.Z)
-    if _lifting_pays(c, d):
-        _, means, covariances = _central_moments(_unlifted(weights @ block.lifted.T, d))
-        variances = diagonals(covariances)  # those lost to cancellation are done again, centered
-        redo = np.flatnonzero((np.square(means) > LIFTED_CANCELLATION * variances).any(axis=1))
-    else:
-        means = weights @ block.Z.T / np.maximum(weights.sum(axis=1), 1e-100)[:, None]
-        covariances, redo = np.empty((c, d, d)), np.arange(c)
-    if len(redo):
-        kernel = CenteredKernel(means[redo])
-        _, means[redo], covariances[redo] = kernel.moments(kernel.accumulate(block, weights[redo]))
+
+    def centered(means: Array, weights: Array) -> tuple[Array, Array]:
+        kernel = CenteredKernel(means)
+        return kernel.moments(kernel.accumulate(block, weights))[1:]
+
+    if not _lifting_pays(len(weights), d := len(block.Z)):
+        return centered(weights @ block.Z.T / weights.sum(axis=1).clip(1e-100)[:, None], weights)
+    _, means, covariances = _central_moments(_unlifted(weights @ block.lifted.T, d))
+    lost = (np.square(means) > LIFTED_CANCELLATION * diagonals(covariances)).any(axis=1)
+    if lost.any():
+        means[lost], covariances[lost] = centered(means[lost], weights[lost])
     return means, covariances
+
+
+def _affine(centers: Array, whiteners: Array) -> Array:
+    """Return the maps (c, rows, 1 + d) that take (1, z) to its whitened offsets."""
+    return np.concatenate([-(whiteners @ centers[:, :, None]), whiteners], axis=2)
 
 
 def _lifting_pays(n_components: int, d: int) -> bool:
@@ -184,11 +193,12 @@ def _unlifted(sums: Array, d: int) -> Array:
 
 
 def _central_moments(products: Array) -> tuple[Array, Array, Array]:
-    """Split weighted sums of (1, z)(1, z)' into total weights, means and covariances."""
-    mass = products[:, 0, 0]
-    products = products / np.maximum(mass, 1e-100)[:, None, None]
-    means = products[:, 0, 1:]
-    covariances = products[:, 1:, 1:] - means[:, :, None] * means[:, None, :]
+    """Overwrite weighted sums of (1, z)(1, z)'; return total weights, means and covariances."""
+    mass = products[:, 0, 0].copy()
+    products /= np.maximum(mass, 1e-100)[:, None, None]
+    means = products[:, 0, 1:].copy()
+    covariances = means[:, :, None] * means[:, None, :]
+    np.subtract(products[:, 1:, 1:], covariances, out=covariances)
     # Cover the subtraction's rounding error, so that no variance comes out negative.
     diagonals(covariances)[...] += 1e-14 * means.shape[1] * diagonals(products)[:, 1:]
     return mass, means, covariances

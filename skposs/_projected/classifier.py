@@ -67,7 +67,7 @@ class RobustProjectedGMMClassifier(ClassifierMixin, ProjectedMixture):
     max_iter : int, default=200
         The most EM iterations for the chosen model.
     tol : float, default=1e-3
-        EM stops when the mean log-likelihood of a row moves by less.
+        EM stops when the mean log-likelihood of a row moves by less; on a wide table, of a cell.
     random_state : int, RandomState or None, default=None
         Seeds the folds, k-means and the sample of a large table.
     n_jobs : int or None, default=None

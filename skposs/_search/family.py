@@ -6,8 +6,8 @@ from typing import Literal
 from skposs._mixture.m_step import Structure
 
 COVARIANCE_TYPES = ("tied", "full", "diag")
-# Clusters with their own covariances are tried in subspaces up to this size, and in full.
-MOST_FREE_DIRECTIONS = 6
+# Clusters are tried in full, and in subspaces up to these sizes: with a covariance each, and tied.
+MOST_FREE_DIRECTIONS, MOST_TIED_DIRECTIONS = 6, 18
 # Made-up rows, in units of size + 2, that keep a cluster from collapsing on a few real ones.
 POOLING = 1.0
 
@@ -44,9 +44,9 @@ class Family:
         for kind in self.types():
             sizes = [self.fixed_size]
             if self.n_directions == "auto":
-                largest = (
-                    n_clusters - 2 if kind == "tied" else min(n_clusters, MOST_FREE_DIRECTIONS)
-                )
+                largest = min(n_clusters, MOST_FREE_DIRECTIONS)
+                if kind == "tied":
+                    largest = min(n_clusters - 2, MOST_TIED_DIRECTIONS)
                 sizes = [None, *range(min(largest, d - 1) if n_clusters > 1 else 0, 0, -1)]
             if kind == "diag" and self.covariance_type == "auto":
                 # Within a subspace "diagonal" depends on the axes, which need not settle.

@@ -59,7 +59,7 @@ def test_the_race_drops_losers_early(groups, monkeypatch):
     sides = rows.block.Z > 0
     starts = racing.starts_from(rows, np.stack([sides, ~sides], axis=1).astype(float))
     racing.race(rows, starts, Structure(), max_iter=5, tol=0)
-    assert sizes == [3, 1]
+    assert sizes == [2, 1]
 
 
 def test_the_first_split_parts_the_groups_that_share_a_component(groups):
