@@ -56,10 +56,13 @@ def cross_fit_cells(
     rows, fold = deal_folds(rows.sample(FITTED_ROWS, rng), FOLDS, rng)
     plan = CellPlan.of(rows, rare, small, many)
     log_density = np.empty(len(rows))
-    for each in np.unique(fold):
+
+    def hold_out(each: int) -> None:
         index = np.flatnonzero(fold == each)
         weights = rows.counts * ((fold != each) | (fold < 0))
         log_density[index] = plan.fit(weights).log_density(rows.block.select(index))
+
+    rows.each(hold_out, np.unique(fold).tolist())
     cells = plan.fit(rows.counts)
     # Every fold's density is measured from the same height, that of the score itself.
     depths = np.sqrt(2 * np.maximum(np.logaddexp.reduce(cells.log_peaks) - log_density, 0))

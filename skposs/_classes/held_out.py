@@ -1,7 +1,7 @@
 """Cross-validation inside `fit`: the folds, and what their mixtures say of the rows left out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from skposs._data.rows import Rows, row_keys
 from skposs._data.splits import design_effect
 from skposs._mixture.e_step import Moments
 from skposs._mixture.em import run_em
-from skposs._mixture.model import Mixture
 from skposs._typing import Array
 
 FOLDS = 5
@@ -96,10 +95,9 @@ class Folds:
         step = max(BATCH_VALUES // (len(owners) * self.rows.n_features**2), 1)
         for first in range(0, FOLDS, step):
             batch = range(first, min(first + step, FOLDS))
-            moments = start(batch)
-            for shape, out in zip(shapes, found, strict=True):
-                self._record(shape(moments), batch, owners, out)
-            del moments  # before the next batch is made
+            record = partial(self._record, start(batch), batch, owners)
+            self.rows.each(record, list(zip(shapes, found, strict=True)))
+            del record  # and its moments, before the next batch is made
         return found
 
     def after_em(self, start: Start, shape: Shape) -> Start:
@@ -112,12 +110,13 @@ class Folds:
 
         return improved
 
-    def _record(self, mixtures: Mixture, batch: range, owners: Array, out: Evidence) -> None:
-        """Write into `out` what each of a batch of mixtures says of the rows of its fold."""
-        if (
-            mixtures.weights.size * len(self.rows) * (self.rows.n_features + 10) ** 2
-            < SMALL_PRODUCT
-        ):
+    def _record(
+        self, moments: Moments, batch: range, owners: Array, task: tuple[Shape, Evidence]
+    ) -> None:
+        """Write down what one shape's mixture in each of a batch of folds says of its rows."""
+        shape, out = task
+        mixtures, products = shape(moments), len(self.rows) * (self.rows.n_features + 10) ** 2
+        if mixtures.weights.size * products < SMALL_PRODUCT:
             # One call on every row costs less than a call for each fold on its own rows.
             index = np.flatnonzero((self.fold >= batch.start) & (self.fold < batch.stop))
             members = self.fold[index] - batch.start

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,12 +15,16 @@ from skposs._data.threads import map_in_order, single_threaded_blas
 from skposs._typing import Array, Table
 
 Sums = tuple[Array, ...]
+S = TypeVar("S")
+T = TypeVar("T")
 
 # A block's lifted features stay in the cache, yet outweigh Python's calls, which no threads share.
 BLOCK_VALUES = 800_000
 BLOCK_ROWS = (2000, 16_000)  # at powers of two, a block's features evict each other from the cache
 # Tables whose lifted features are fewer than this keep their blocks between passes.
 RESIDENT_VALUES = 2**21
+# Tasks on fewer lifted features than these are all Python; on more, each is much of the memory.
+THREADED_VALUES = (2**21, 2**28)
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:
@@ -93,6 +98,12 @@ class Rows:
             out[: len(first)] = first
             list(map_in_order(write, self._starts[1:], self.n_jobs))
         return out
+
+    def each(self, task: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """Run a task on these rows for each item, such as a fold; on threads, if those can pay."""
+        low, high = THREADED_VALUES
+        threaded = low <= len(self) * lifted_size(self.n_features) <= high
+        return list(map_in_order(task, items, self.n_jobs if threaded else None))
 
     def take(self, index: Array) -> Rows:
         """Return the rows at the sorted positions `index`, in memory."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import tee
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,10 +61,10 @@ class Contest:
         self, starts: Iterable[Moments], base: Structure, scouts: list[Structure], lap: int = LAP
     ) -> Fit:
         """Race the starts under each of `scouts`, then all variations of `base` from there."""
-        seeds = [
-            self.race(own, replace(scout, uncorrelated=False), max_iter=0, lap=lap).moments
-            for scout, own in zip(scouts, tee(starts, len(scouts)), strict=True)
-        ]
+        scouting = partial(self.race, list(starts), max_iter=0, lap=lap)
+        seeds = self.rows.each(
+            lambda scout: scouting(replace(scout, uncorrelated=False)).moments, scouts
+        )
         finalists = self._finalists(seeds, self._members(seeds[0], base))
         for i, fit in enumerate(finalists):
             if not fit.converged:

@@ -84,7 +84,7 @@ def _span(Z: Array, rows: Rows, weights: Array, fewest: int, rng: np.random.Gene
     kept[: max(MOST_FREE_DIRECTIONS, fewest)] = True
     scores = scores[kept]
     unchanged = Columns.all_kept(np.zeros(len(scores)), np.ones(len(scores)))
-    return Rows(scores.T, unchanged, rows.weights, complete=True)
+    return Rows(scores.T, unchanged, rows.weights, n_jobs=rows.n_jobs, complete=True)
 
 
 def _lifted(rows: Rows, members: Array, damping: Array, found: Structure, family: Family) -> Fit:
