@@ -38,6 +38,7 @@ class Folds:
     noise: bool  # whether mixtures have a background and heavy tails
     boost: Array | float = 1.0  # (classes,): each label's share in the table, over that in these
     warp: Warp | None = None  # what the rows have been through
+    relevant: Array | None = None  # (d,) bool: the only columns in which components differ
 
     @property
     def labels(self) -> Array:
@@ -80,7 +81,7 @@ class Folds:
     @cached_property
     def base(self) -> Shape:
         """What all shapes share."""
-        return base_shape(self.filled, self.junk, self.noise)
+        return replace(base_shape(self.filled, self.junk, self.noise), relevant=self.relevant)
 
     def ranked(self) -> "Folds":
         """Return the same folds with the columns read as ranks."""

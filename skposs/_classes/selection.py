@@ -8,6 +8,7 @@ import numpy as np
 
 from skposs._classes.held_out import ALL_ROWS, Folds
 from skposs._classes.link import Labelled, best_likelihood
+from skposs._classes.relevance import telling_columns
 from skposs._classes.rule import Evidence, weigh
 from skposs._classes.shapes import Shape, shapes_to_try, wide_shapes
 from skposs._classes.span import is_wide, predict_in_span
@@ -23,10 +24,12 @@ GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
 GROWN_VALUES = 300_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
-# candidates some are lucky. A growth is one step, and ranks are two.
+# candidates some are lucky. A growth or fewer columns are one step, and ranks are two.
 STEP_COST = 4.0
 # The shapes that go on to the next number of components, and to the ranks.
 LEADERS = 2
+# The columns that tell the class are tried on their own if they are at most this share of all.
+MOST_RELEVANT = 0.75
 # When most rows have no label, a row's mean log-density counts this much beside the labels.
 DENSITY_WEIGHT = 3.0
 # A smaller share of rows that are junk, wrongly labelled or incomplete is not worth another fit.
@@ -67,6 +70,7 @@ class Candidate:
         return {
             "n_components": self.parts.max(),
             "n_directions": subspace_size(shape, self.parts.sum(), self.folds.rows.n_features),
+            "n_relevant_features": shape.n_relevant(self.folds.rows.n_features),
             "covariance_type": shape.covariance_type,
             "shrinkage": shape.shrinkage,
             "pooling": shape.made_up_rows,
@@ -113,14 +117,24 @@ class Selection:
         )
 
     def run(self) -> Candidate:
-        """Choose the number of components, then whether to read ranks."""
-        wanted, folds, guess = self.options.n_components, self.folds, self.memberships
-        ones = np.ones(len(guess), int)
+        """Return the best candidate in all columns, or in those that tell the class."""
+        folds, ones = self.folds, np.ones(len(self.memberships), int)
         if self.wide:
-            start = kmeans_start(folds.filled, guess, folds.training, ones, self.rng)
+            start = kmeans_start(folds.filled, self.memberships, folds.training, ones, self.rng)
             shapes = wide_shapes(folds.base, self.options.shrinkage)
             return _best(self._compare(folds, start, ones, shapes))
-        best = self._with_parts(folds, guess, ones)
+        scored, Z = self._scored, folds.filled.block.Z
+        choices = [folds]
+        if self.options.family.n_directions == "auto" and len(scored) and not self._few_labels:
+            relevant = telling_columns(Z[:, scored], folds.labels[scored], folds.evidence[scored])
+            if 0 < relevant.mean() <= MOST_RELEVANT:
+                choices.insert(0, replace(folds, relevant=relevant))
+        return _best([self._grown(each) for each in choices])
+
+    def _grown(self, folds: Folds) -> Candidate:
+        """Choose the number of components, then whether to read ranks."""
+        wanted, guess, known = self.options.n_components, self.memberships, len(self.lines)
+        best = self._with_parts(folds, guess, np.ones(len(guess), int))
         if self._incomplete:
             folds, guess = self._completed_by(best)
         if wanted is None:
@@ -128,10 +142,10 @@ class Selection:
             enlarged, patience = partial(self._enlarged, folds, guess), PATIENCE + self._spoiled
             best = grow(best, enlarged, lambda each: -each.score, patience)[0]
         elif wanted > 1:
-            self.lines.clear()
+            del self.lines[known:]
             distinct = np.bincount(folds.labels + 1)[1:]
             best = self._with_parts(folds, guess, np.clip(distinct // 2, 1, wanted))
-        if self._may_rank and -_cost(best.parts, ranks=True) > best.score:
+        if self._may_rank and -_cost(best.parts, folds) - 2 * STEP_COST > best.score:
             guess = guess if best.parts.max() > 1 else self.memberships
             best = _best([best, self._with_parts(folds.ranked(), guess, best.parts, best.leaders)])
         return best
@@ -182,10 +196,12 @@ class Selection:
         """Return the best shape for these numbers of components, perhaps `among` only a few."""
         several = bool(parts.max() > 1)
         family, shrinkage = self.options.family, self.options.shrinkage
-        shapes = shapes_to_try(folds.base, family, shrinkage, several, folds.rows.n_features)
+        shapes = shapes_to_try(
+            folds.base, family, shrinkage, several, folds.base.n_relevant(folds.rows.n_features)
+        )
         among = among or tuple(range(len(shapes)))
         shapes = [shapes[i] for i in among]
-        start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng)
+        start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng, folds.relevant)
         found = self._compare(folds, start, parts, shapes)
         # Drawn holes blur the classes, so with those EM runs again under the next winner.
         for _ in range(0 if several else self._spoiled + self._incomplete):
@@ -202,7 +218,7 @@ class Selection:
         count = min(GROWTH * previous.parts.max(), self._most // len(self.sizes))
         parts = np.clip(self.sizes // ROWS_PER_COMPONENT, 1, max(count, 1)).astype(int)
         # No log-likelihood of labels is above 0, so a step may cost more than it could gain.
-        hopeless = -_cost(parts) < max(line["score"] for line in self.lines)
+        hopeless = -_cost(parts, folds) < max(line["score"] for line in self.lines)
         if parts.sum() < 1.3 * previous.parts.sum() or (hopeless and not self._few_labels):
             return None
         among = previous.leaders if previous.parts.max() > 1 else ()
@@ -210,7 +226,7 @@ class Selection:
 
     def _completed_by(self, single: Candidate) -> tuple[Folds, Array]:
         """Let one component a class fill the holes and name the unlabelled rows, for k-means."""
-        folds, mixture = self.folds, single.shape(single.start(ALL_ROWS))[0]
+        folds, mixture = single.folds, single.shape(single.start(ALL_ROWS))[0]
         ratios = weigh(mixture, single.owners, folds.rows.block).log_ratios
         named = (ratios.argmax(axis=0) == single.owners[:, None]) & ~folds.junk
         guess = np.where(folds.labels < 0, named, self.memberships)
@@ -226,7 +242,7 @@ class Selection:
     ) -> list[Candidate]:
         owners, found = _owners(parts), []
         shapes = [replace(shape, label_probs=self.slips[owners]) for shape in shapes]
-        cost = _cost(parts, ranks=folds.warp is not None)
+        cost = _cost(parts, folds)
         if self.wide:
             predicted = predict_in_span(folds, self.memberships, shapes)
         else:
@@ -241,8 +257,9 @@ class Selection:
         return found
 
 
-def _cost(parts: Array, ranks: bool = False) -> float:
-    return float(STEP_COST * (np.log(parts.max()) / np.log(GROWTH) + 2 * ranks))
+def _cost(parts: Array, folds: Folds) -> float:
+    steps = 2 * (folds.warp is not None) + (folds.relevant is not None)
+    return float(STEP_COST * (np.log(parts.max()) / np.log(GROWTH) + steps))
 
 
 def _owners(parts: Array) -> Array:

@@ -48,7 +48,7 @@ class Shape(Structure):
 
     def __call__(self, moments: Moments) -> Mixture:
         assert self.label_probs is not None
-        q, d = len(self.label_probs), moments.means.shape[-1]
+        q, d = len(self.label_probs), self.n_relevant(moments.means.shape[-1])
         counts, means = moments.counts[..., :q], moments.means[..., :q, :]
         covariances = moments.covariances[..., :q, :, :]
         if self.covariance_type != "tied":

@@ -61,14 +61,16 @@ def kmeans_start(
     training: Array,
     parts: Array,
     rng: np.random.Generator,
+    relevant: Array | None = None,
 ) -> Start:
     """Cut class j of the complete `rows` into parts[j] components, afresh in each fold.
 
     `memberships` (classes, n) share the rows among the classes, and `training` (folds, n) holds
-    their weights in each fold.
+    their weights in each fold. Only the `relevant` columns are looked at, if those are given.
     """
     classes, Z = [], rows.block.Z
-    view = _view(Z, rows.counts * memberships.any(axis=0)) if parts.max() > 1 else Z
+    view = Z if relevant is None else Z[relevant]
+    view = _view(view, rows.counts * memberships.any(axis=0)) if parts.max() > 1 else view
     for membership, count in zip(memberships, parts, strict=True):
         own = np.flatnonzero(membership)
         weights = training[:, own] * membership[own]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
 
+from skposs._classes.relevance import chance_of_independence
 from skposs._classes.warp import columns_of
 from skposs._data.block import Block
 from skposs._data.rows import Rows
@@ -64,6 +64,5 @@ def _tells_class(far: Array, labels: Array, weights: Array) -> bool:
     totals, seen = (np.bincount(labels + 1, each)[1:] for each in (weights, weights * far))
     if not seen.any():
         return False
-    expected = totals * (seen.sum() / totals.sum())
-    statistic = 2 * xlogy(seen, seen / expected).sum()
-    return bool((seen == totals).any() or chdtrc(len(totals) - 1, statistic) < LEVEL)
+    by_chance = chance_of_independence(np.array([seen, (totals - seen).clip(0)]))
+    return bool((seen == totals).any() or by_chance < LEVEL)

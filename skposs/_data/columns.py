@@ -161,8 +161,9 @@ class Columns:
         return out
 
     def _rescale(self, X: Array, which: Array | slice, out: Array) -> Array:
+        out[...] = X[:, which].T
         with np.errstate(over="ignore"):
-            np.subtract(X[:, which].T, self.center[which, None], out=out)
+            out -= self.center[which, None]
             out *= 1 / self.scale[which, None]
         return out.clip(-FARTHEST, FARTHEST, out=out)
 
