@@ -54,6 +54,8 @@ def power(seed):
     spoiled[0, 0] = -999
     axis, noise = np.linspace(0, 1, 150), rng.standard_normal((560, 150))
     spectra = rng.normal(size=(560, 3)) @ np.cos(np.outer([1, 3, 5], axis)) + 0.02 * noise
+    sparse = rng.lognormal(size=(650, 40)) * (rng.random((650, 40)) < 0.03)
+    sparse[:, :5] = rng.standard_normal((650, 5))
     counts = rng.poisson(0.2, (5200, 4)).astype(float)
     return {
         "real, AUROC": real[0],
@@ -62,6 +64,7 @@ def power(seed):
         "beside -999, at 1%": caught(spoiled, X[200:] + np.array([5, 0, 0]), 0.01),
         "peak in spectra": caught(spectra[:60], spectra[60:] + 0.2 * (abs(axis - 0.4) < 0.02)),
         "one of 150 columns": caught(noise[:60], noise[60:] + 7 * np.eye(150)[0]),
+        "beside sparse columns": caught(sparse[:150], sparse[150:] + 30 * np.eye(40)[0]),
         "counts": np.mean(ours(counts[:200], "auto")(counts[200:] + 3 * np.eye(4)[0]) <= 0.05),
     }
 
@@ -88,6 +91,7 @@ STUDIES = [
             "made-up rows": {f"{CELLS}.MADE_UP_ROWS": 0.01},
             "the choice of shrinkage (0.1)": {f"{CELLS}.best_shrinkage": lambda *_: 0.1},
             "the floor for rounding": {f"{CELLS}.find_ties": lambda *_: None},
+            "the floor for sparse columns": {f"{CELLS}.SPARSE_SHARE": 0.0},
             "a cell for wild rows": {f"{CELLS}.wild_rows": lambda Z, _: np.zeros(Z.shape[1], bool)},
             "a tail without wild rows": {"skposs._calibration.ranks.LARGEST_EXCESS": np.inf},
             "the rule for rare flags": {"skposs._calibration.rarity.RARE_SHARE": 0.0},

@@ -56,7 +56,10 @@ def awkward(seed):
     repeated = X[subject] + rng.normal(0, 0.1, X.shape)
     by_subject = fit(repeated[train], y[subject][train])
     sparse = np.exp(1.5 * rng.standard_normal((600, 5))) * (rng.random((600, 5)) < 0.4)
+    X2, y2, test2, truth2 = split(*keel_table("banana", 900, seed))
+    padded, padded_test = (np.c_[x, rng.standard_normal((len(x), 10))] for x in (X2, test2))
     return {
+        "Banana, 10 irrelevant columns": fit(padded, y2).score(padded_test, truth2),
         "Sparse rows called junk": np.mean(fit(sparse, y[:600]).outlier_proba_ > 0.5),
         "Accuracy, 3% of cells -999": fit(coded[train], y[train]).score(coded[test], y[test]),
         "Skewed rows called junk": np.mean(fit(skewed[train], y[train]).outlier_proba_ > 0.5),
@@ -110,9 +113,10 @@ STUDIES = [
         },
     ),
     Study(
-        "Simulated codes, skew and repeated subjects",
+        "Irrelevant columns, codes, skew and repeated subjects",
         awkward,
         {
+            "dropping columns": {IN + "selection.MOST_RELEVANT": 0},
             "wild cells": {IN + "wild.GAP": 1e9},
             "taking far rows back": {IN + "junk.ODDS": np.inf},
             "allowing for far cells by chance": {IN + "junk.BY_CHANCE": 1e9},
@@ -124,6 +128,7 @@ STUDIES = [
         "Five small tables",
         small,
         {
+            "sparing small classes the correction": {IN + "fit.SMALL_CLASS": 0},
             "the cost of a step": {IN + "selection.STEP_COST": 0.0},
             "the screen for junk": {IN + "fit.find_junk": no_junk},
         },

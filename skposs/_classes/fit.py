@@ -11,7 +11,7 @@ from skposs._classes.link import EXCEPTIONS, Link, core_slips, fit_link, no_slip
 from skposs._classes.review import Review
 from skposs._classes.rule import ClassRule
 from skposs._classes.sample import in_memory, label_shares, stratified_sample
-from skposs._classes.selection import GROWTH, STEP_COST, Candidate, Options, Selection
+from skposs._classes.selection import GROWTH, NEGLIGIBLE, STEP_COST, Candidate, Options, Selection
 from skposs._classes.sets import ClassRanks, rank_classes
 from skposs._classes.shapes import Shape
 from skposs._classes.span import MOST_VALUES
@@ -35,6 +35,9 @@ ROWS_PER_UNKNOWN = 5
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
 # Labels are corrected and the choice is made again at most this many times.
 CORRECTIONS = 3
+# A class with fewer rows has too small a core to improve on what the link has found, if it is one
+# component, which hardly bends to wrong labels.
+SMALL_CLASS = 80
 # Where k-means cuts a class into many parts is luck, so the result keeps this many partitions.
 PARTITIONS = 3
 
@@ -129,10 +132,12 @@ def _with_labels_corrected(first: _Round) -> _Round:
     chance = np.log(labelled.shares)[labelled.labels] @ labelled.weights
     if first.best.score < chance + STEP_COST:  # nothing is known to correct them by
         return first
+    rigid = first.best.parts.max() == 1 and first.selection.sizes.min() < SMALL_CLASS
+    harmless = first.wrong_share * rigid
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
-        if wrong_share(slips, selection.shares) < EXCEPTIONS:
+        if wrong_share(slips, selection.shares) < max(EXCEPTIONS, harmless + NEGLIGIBLE):
             break
         folds = selection.folds
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]

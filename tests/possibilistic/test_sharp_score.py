@@ -225,3 +225,14 @@ def test_holes_in_training_do_not_flatter_whole_new_rows(method, n, d, rng):
 def test_a_huge_fill_value_is_named_by_explain(model, rng):
     possibility = clone(model).fit(rng.normal(size=(200, 3))).explain([[0, 1e20, 0]])[0]
     assert possibility[1] < 1e-6 < possibility[[0, 2]].min()
+
+
+def test_columns_that_are_seldom_nonzero_do_not_drown_the_others(rng):
+    found = []
+    for _ in range(10):
+        X = rng.lognormal(size=(650, 40)) * (rng.random((650, 40)) < 0.03)
+        X[:, :5] = rng.normal(size=(650, 5))
+        model = PossibilisticGaussian().fit(X[:150])
+        found.append([rate(model, X[150:] + shift * np.eye(40)[0]) for shift in (0, 30)])
+    false, caught = np.mean(found, axis=0)
+    assert false < 0.03 and caught > 0.6

@@ -393,3 +393,18 @@ def test_transform_reads_a_known_code_as_empty(groups):
 def test_sampling_a_large_table_invents_no_errors_in_a_rare_class(groups):
     X, y = groups((30_000, 30_000, 15))
     assert fit(X, y).label_confusion_[2, 2] > 0.85
+
+
+def test_irrelevant_columns_are_left_out_of_a_curved_boundary():
+    X = np.random.default_rng(0).normal(size=(1600, 12))
+    y = X[:, 1] > np.sin(3 * X[:, 0]) + X[:, 0]
+    model = fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.93
+    assert model.feature_importances_[2:].max() < 1e-6 and not model.components_[:, 2:].any()
+
+
+def test_a_column_that_only_helps_another_is_kept():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = rng.normal(size=(400, 6))
+    X[:, 0] = X[:, 1] + y + rng.normal(0, 0.1, 400)
+    assert fit(X, y).score(X, y) > 0.99
