@@ -128,7 +128,7 @@ STUDIES = [
         "Five small tables",
         small,
         {
-            "sparing small classes the correction": {IN + "fit.SMALL_CLASS": 0},
+            "sparing EM's fit a correction": {IN + "fit._already_discounted": lambda _: 0.0},
             "the cost of a step": {IN + "selection.STEP_COST": 0.0},
             "the screen for junk": {IN + "fit.find_junk": no_junk},
         },

@@ -59,6 +59,15 @@ def uneven(seed):
     return {"Adjusted Rand index": agreement(X + rng.normal(0, 9, (8, 3))[y], y, seed)}
 
 
+def boxed(seed):
+    failed = []
+    for i in range(100 * seed, 100 * seed + 100):
+        X, y = make_contaminated_mixture(240, noise_level=0, random_state=i)
+        box = np.random.default_rng(i).uniform(-5, 5, (80, 5))
+        failed.append(agreement(np.vstack([X, box]), y, 0) < 0.7)
+    return {"Share found": 1 - np.mean(failed)}
+
+
 def pursued(seed):
     rng, found = np.random.default_rng(seed), []
     for _ in range(40):
@@ -165,6 +174,11 @@ STUDIES = [
         "Six small groups beside two broad ones",
         uneven,
         {"split and merge": {MOVES + "_split_and_merged": nothing}},
+    ),
+    Study(
+        "Three groups in a box of outliers",
+        boxed,
+        {"keeping known outliers out of fewer columns": {MOVES + "_inliers": lambda *_: True}},
     ),
     Study(
         "The direction of three groups in 180 rows of 20 columns",

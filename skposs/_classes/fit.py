@@ -35,9 +35,6 @@ ROWS_PER_UNKNOWN = 5
 FEWEST_SPARE_ROWS, UNSEEN_VARIANCE = 5, 0.1
 # Labels are corrected and the choice is made again at most this many times.
 CORRECTIONS = 3
-# A class with fewer rows has too small a core to improve on what the link has found, if it is one
-# component, which hardly bends to wrong labels.
-SMALL_CLASS = 80
 # Where k-means cuts a class into many parts is luck, so the result keeps this many partitions.
 PARTITIONS = 3
 
@@ -132,8 +129,7 @@ def _with_labels_corrected(first: _Round) -> _Round:
     chance = np.log(labelled.shares)[labelled.labels] @ labelled.weights
     if first.best.score < chance + STEP_COST:  # nothing is known to correct them by
         return first
-    rigid = first.best.parts.max() == 1 and first.selection.sizes.min() < SMALL_CLASS
-    harmless = first.wrong_share * rigid
+    harmless = _already_discounted(first)
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
@@ -145,6 +141,14 @@ def _with_labels_corrected(first: _Round) -> _Round:
         memberships = corrected_memberships(first.selection.memberships, labels, posterior)
         last = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
     return last if last.wrong_share > EXCEPTIONS else first
+
+
+def _already_discounted(first: _Round) -> float:
+    """Return the share of wrong labels that a correction would only add noise to.
+
+    EM gives one Student component a class little weight on them, and cannot explain them away.
+    """
+    return first.wrong_share if first.best.parts.max() == 1 and first.selection.spoiled else 0.0
 
 
 def _fit_all(rows: Rows, best: Candidate, boost: Array, max_iter: int, tol: float) -> Fit:

@@ -106,7 +106,7 @@ class Selection:
         whole = labelled & (rows.block.n_observed == rows.n_features)
         self._incomplete = bool(rows.counts @ ~whole > NEGLIGIBLE * rows.total)
         junk, wrong_labels = float(folds.junk.mean()) > NEGLIGIBLE, bool(slips.diagonal().min() < 1)
-        self._spoiled = self._incomplete or junk or wrong_labels  # so that EM has work to do
+        self.spoiled = self._incomplete or junk or wrong_labels  # so that EM has work to do
         self._most = min(most_components(rows.n_features), GROWN_VALUES // rows.n_features**2)
         family = options.family
         self.wide = (
@@ -139,7 +139,7 @@ class Selection:
             folds, guess = self._completed_by(best)
         if wanted is None:
             # Spoiled rows hide the gain of the first few steps, and only the single one had EM.
-            enlarged, patience = partial(self._enlarged, folds, guess), PATIENCE + self._spoiled
+            enlarged, patience = partial(self._enlarged, folds, guess), PATIENCE + self.spoiled
             best = grow(best, enlarged, lambda each: -each.score, patience)[0]
         elif wanted > 1:
             del self.lines[known:]
@@ -161,7 +161,7 @@ class Selection:
             shape = replace(best.shape, label_probs=confusion)
             return replace(best, em_shape=shape) if needs_em else best
         cheap = best.parts.max() <= GROWTH and best.parts.sum() <= self._most
-        found, students = [best], [best.shape.student] if cheap and self._spoiled else []
+        found, students = [best], [best.shape.student] if cheap and self.spoiled else []
         if needs_em:
             found, students = [], sorted({False, best.shape.student})
         for student in students:
@@ -204,7 +204,7 @@ class Selection:
         start = kmeans_start(folds.filled, guess, folds.training, parts, self.rng, folds.relevant)
         found = self._compare(folds, start, parts, shapes)
         # Drawn holes blur the classes, so with those EM runs again under the next winner.
-        for _ in range(0 if several else self._spoiled + self._incomplete):
+        for _ in range(0 if several else self.spoiled + self._incomplete):
             em_shape = _best(found).shape
             if self._incomplete:  # the start ignores some of the rows, so it cannot win
                 del self.lines[-len(found) :]

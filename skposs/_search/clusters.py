@@ -143,9 +143,8 @@ class Clusterings:
         if relevant.all() or relevant.sum() < (self.family.fixed_size or 1):
             return None
         # In fewer columns outliers hide among the clusters, so those that are known stay out.
-        clean = self._memberships(best)[q:].sum(axis=0) < 0.5
         base = replace(best.structure, relevant=relevant)
-        return self._explore(q, base, [best.moments], clean=clean)
+        return self._explore(q, base, [best.moments], clean=self._inliers(best))
 
     def _with_clump(self, best: Fit) -> Fit | None:
         """If the smallest cluster could be a clump, search again with it among the noise."""
@@ -177,6 +176,9 @@ class Clusterings:
             weights = self.rows.counts * outside
             self._views[key] = Views(self._untied[relevant], weights, self.family, self.rng)
         return self._views[key]
+
+    def _inliers(self, fit: Fit) -> Array:
+        return self._memberships(fit)[fit.mixture.n_clusters :].sum(axis=0) < 0.5
 
     def _memberships(self, fit: Fit) -> Array:
         return fit.mixture.posterior(self.rows.block)[0]

@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, cross_val_score, train_test_split
 
 from skposs import RobustProjectedGMMClassifier
+from skposs._classes.selection import Selection
 
 
 def fit(X, y, **parameters):
@@ -408,3 +409,14 @@ def test_a_column_that_only_helps_another_is_kept():
     X = rng.normal(size=(400, 6))
     X[:, 0] = X[:, 1] + y + rng.normal(0, 0.1, 400)
     assert fit(X, y).score(X, y) > 0.99
+
+
+def test_wrong_labels_that_em_has_discounted_need_no_second_choice(monkeypatch):
+    rng, (X, y), choices = np.random.default_rng(0), load_wine(return_X_y=True), []
+    wrong = np.arange(len(y)) % 9 == 0
+    y = np.r_[(y + wrong * rng.integers(1, 3, len(y))) % 3, rng.integers(3, size=18)]
+    junk = X.mean(axis=0) + np.ptp(X, axis=0) * rng.uniform(-1.5, 1.5, (18, 13))
+    run = Selection.run
+    monkeypatch.setattr(Selection, "run", lambda self: choices.append(self) or run(self))
+    assert np.mean(fit(np.vstack([X, junk]), y).label_error_proba_[: len(X)][wrong] > 0.5) > 0.9
+    assert len(choices) == 1
