@@ -24,8 +24,8 @@ def tame_range(Z: Array, n_rows: float) -> tuple[Array, Array]:
     ordered = np.sort(Z, axis=1)
     least, most = np.nan_to_num([ordered[:, :1], np.fmax.reduce(ordered, axis=1, keepdims=True)])
     low, high, n_values = _central_range(ordered)
-    low = np.where((n_values < 5) & (low - least <= CODE_GAP * (most - low)), least, low)
-    high = np.where((n_values < 5) & (most - high <= CODE_GAP * (high - least)), most, high)
+    low = np.where((n_values < 5) & ((low - least) / CODE_GAP <= most - low), least, low)
+    high = np.where((n_values < 5) & ((most - high) / CODE_GAP <= high - least), most, high)
     whole = (high <= low) | (n_values < 3) | (n_rows < FEWEST_ROWS)
     low, high = np.where(whole, least, low), np.where(whole, most, high)
     while True:

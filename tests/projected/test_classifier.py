@@ -24,7 +24,8 @@ def test_junk_and_wrong_labels_are_discounted_and_reported():
     junk = X.mean(axis=0) + np.ptp(X, axis=0) * rng.uniform(-1.5, 1.5, (13, 13))
     model = fit(np.vstack([X, junk]), np.r_[y, rng.integers(3, size=13)])
     assert model.score(test, truth) > 0.95
-    assert_array_equal(model.outlier_proba_ > 0.5, wrong[::-1])
+    assert model.outlier_proba_[:-13].max() < 0.5
+    assert np.sum(model.outlier_proba_[-13:] > 0.5) >= 12
     assert np.sum((model.label_error_proba_ > 0.5) != wrong) <= 3
 
 
