@@ -3,22 +3,29 @@
 One EM sweep is also timed beside gmmx and pomegranate, if they are installed.
 """
 
-import subprocess
-import sys
 import time
 import tracemalloc
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
-from _shared import print_table
+from _keel import keel_table
+from _shared import print_table, real_tables
+from scipy.signal import lfilter
 from sklearn.covariance import EllipticEnvelope
-from sklearn.datasets import load_digits
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
-from skposs import PossibilisticGaussian, PossibilisticGMM, RobustProjectedGMM
+from skposs import (
+    PossibilisticGaussian,
+    PossibilisticGMM,
+    PossibilisticRegressor,
+    RobustProjectedGMM,
+)
 from skposs import RobustProjectedGMMClassifier as Classifier
 from skposs._data.threads import single_threaded_blas
 from skposs._data.training import training_rows
@@ -35,13 +42,17 @@ def blobs(n, d, k, spread=3.0):
     return rng.normal(0, spread / np.sqrt(d), (k, d))[y] + rng.standard_normal((n, d)), y
 
 
-def seconds(call, *args, **options):
+def once(call, *args):
+    start = time.perf_counter()
+    call(*args)
+    return time.perf_counter() - start
+
+
+def seconds(call, *args):
     """Return the median of at least three runs, and of more if they are short."""
     runs = []
     while len(runs) < 3 or sum(runs) < 0.3:
-        start = time.perf_counter()
-        call(*args, **options)
-        runs.append(time.perf_counter() - start)
+        runs.append(once(call, *args))
     return float(np.median(runs))
 
 
@@ -89,57 +100,108 @@ def against_peers():
     )
 
 
-def other_calls(n):
-    X, y = blobs(n, 5, 3, spread=6.0)
-    detector, classifier = (
-        PossibilisticGMM(3, random_state=0).fit(X),
-        Classifier(random_state=0).fit(X, y),
-    )
+def by_bic(X, _, most, kinds=("full",)):
+    """Do what a user does for want of an automatic count."""
+    for k, kind in product(range(1, most + 1), kinds):
+        GaussianMixture(k, covariance_type=kind, random_state=0).fit(X).bic(X)
+
+
+def everyday():
+    """Time cold fits: each has another number of rows, as the folds of a search do."""
+    small = list(real_tables().values())
+    medium = [keel_table(name, 2000) for name in ("magic", "satimage", "texture", "twonorm")]
+    restarts = "ten restarts", GaussianMixture(3, n_init=10, random_state=0).fit
+    grid = partial(by_bic, most=9, kinds=("full", "tied", "diag"))
+    for name, model, (peer_name, peer) in [
+        ("`PossibilisticGMM(3)`", PossibilisticGMM(3), restarts),
+        ("`PossibilisticGMM()`", PossibilisticGMM(), ("BIC, 1 to 6", partial(by_bic, most=6))),
+        ("`RobustProjectedGMM(3)`", RobustProjectedGMM(3), restarts),
+        ("`RobustProjectedGMM()`", RobustProjectedGMM(), ("BIC, 1 to 9, three types", grid)),
+        ("The classifier", Classifier(), ("boosting", HistGradientBoostingClassifier().fit)),
+    ]:
+        cells, rng = [], np.random.default_rng(0)
+        for tables in (3 * small, 2 * medium):
+            logs = []
+            for X, y in tables:
+                rows = rng.permutation(len(y))[rng.integers(20) :]
+                data = scale(X[rows]), y[rows]
+                times = [once(model.set_params(random_state=0).fit, *data), once(peer, *data)]
+                with threadpool_limits(1):
+                    logs.append(np.log([*times, once(peer, *data)]))
+            ours, both, one = np.exp(np.mean(logs, axis=0))
+            cells += [shown(ours), f"{both / ours:.1f} / {one / ours:.1f}"]
+        yield name, peer_name, *cells
+
+
+def features(n):
+    """Return the times of `fit` and of each prediction, for tables that take different paths."""
+    (X, y), rng = blobs(n, 5, 3, spread=6.0), np.random.default_rng(0)
+    holes, skewed = np.where(rng.random(X.shape) < 0.1, np.nan, X), np.exp(X / 2)
+    plain = rng.standard_normal(X.shape)
+    log = lfilter([0.14], [1, -0.99], plain, axis=0)
+    target = X[:, 0] + np.sin(X[:, 1]) + rng.normal(0, np.exp(X[:, 2] / 4))
+    gaussian, mixture = PossibilisticGaussian, partial(PossibilisticGMM, random_state=0)
     clusterer = partial(RobustProjectedGMM, random_state=0)
-    search = GridSearchCV(PossibilisticGMM(random_state=0), {"n_components": [1, 2, 3]})
-    return {
-        "`PossibilisticGaussian().fit`": seconds(PossibilisticGaussian().fit, X),
-        "`PossibilisticGMM().fit`": seconds(PossibilisticGMM(random_state=0).fit, X),
-        "`PossibilisticGMM(3).fit`, weighted": seconds(detector.fit, X, sample_weight=1 + y),
-        "`explain`": seconds(detector.explain, X),
-        "`marginal`": seconds(detector.marginal, 0),
-        "`intervals`": seconds(detector.intervals, 0.05),
-        "A grid search of 16 fits": seconds(search.fit, X),
-        "`RobustProjectedGMM().fit`": seconds(clusterer().fit, X),
-        '`selection="bootstrap"`, 3 clusters': seconds(clusterer(3, selection="bootstrap").fit, X),
-        "`predict_set`": seconds(classifier.predict_set, X),
-        "`transform`": seconds(classifier.transform, X),
-    }
+    classifier = partial(Classifier, random_state=0)
+    regressor = partial(PossibilisticRegressor, random_state=0)
+    alarm = "predict", "explain"
+    clustering, classing = ("predict", "transform"), ("predict", "predict_set")
+    for name, make, methods, rows, labels in [
+        ("`PossibilisticGaussian`", gaussian, alarm, plain, None),
+        ("with empty cells", gaussian, alarm, plain + 0 * holes, None),
+        ("on a log", gaussian, alarm, log, None),
+        ("on one skewed column", gaussian, alarm, skewed[:, :1], None),
+        ("`PossibilisticGMM`", mixture, alarm, X, None),
+        ("on skewed rows, by cells", mixture, alarm, skewed, None),
+        ("`RobustProjectedGMM`", clusterer, clustering, X, None),
+        ("with empty cells", clusterer, clustering, holes, None),
+        ("The classifier", classifier, classing, X, y),
+        ("with empty cells", classifier, classing, holes, y),
+        ("`PossibilisticRegressor`", regressor, ("predict", "predict_interval"), X, target),
+    ]:
+        model = make()
+        times = [seconds(model.fit, rows, labels)]
+        times += [seconds(getattr(model, method), rows) for method in methods]
+        yield name, f"`{methods[1]}`", times, seconds(model.predict, rows[:1])
 
 
 def many_columns():
-    classifier = Classifier(random_state=0)
-    cases = {
-        "`RobustProjectedGMM(6).fit`, 660 x 46": (
-            RobustProjectedGMM(6, random_state=0),
-            blobs(660, 46, 6, 6),
-        ),
-        "`RobustProjectedGMM(3).fit`, 200 x 300": (
-            RobustProjectedGMM(3, random_state=0),
-            blobs(200, 300, 3, 6),
-        ),
-        "Classifier `fit`, digits": (classifier, load_digits(return_X_y=True)),
-        "Classifier `fit`, 200 x 300": (classifier, blobs(200, 300, 3)),
-    }
-    for name, (model, data) in cases.items():
-        yield name, shown(seconds(model.fit, *data))
-    X = blobs(200_000, 16, 10)[0]
-    for n_jobs in (1, 2):
-        model = PossibilisticGMM(10, n_jobs=n_jobs, random_state=0)
-        yield (
-            f"`PossibilisticGMM(10, n_jobs={n_jobs}).fit`, 200,000 x 16",
-            shown(seconds(model.fit, X)),
-        )
-    for module in ("sklearn.mixture", "skposs"):
-        yield (
-            f"`import {module}`",
-            shown(seconds(subprocess.run, [sys.executable, "-c", f"import {module}"])),
-        )
+    shrunken = "shrunken LDA", LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit
+    loop = "BIC, 1 to 6", partial(by_bic, most=6)
+    for model, (peer_name, peer), shape in [
+        (Classifier(), shrunken, (80, 900, 2)),
+        (Classifier(), shrunken, (1200, 120, 80)),
+        (RobustProjectedGMM(), loop, (80, 500, 2)),
+        (RobustProjectedGMM(), loop, (3000, 57, 4)),
+        (PossibilisticGMM(), loop, (80, 500, 2)),
+    ]:
+        data, (n, d, k) = blobs(*shape, spread=2 * shape[1] ** 0.5), shape
+        name = f"`{type(model).__name__}`, {n:,} x {d}, {k} groups"
+        line = race(name, peer_name, peer, model.set_params(random_state=0).fit, *data)
+        yield *line, f"{peak(model.fit, *data) / 1e6:.0f} MB"
+
+
+def threads():
+    for make, shape in [
+        (partial(PossibilisticGMM, 8), (10**6, 5, 8)),
+        (partial(PossibilisticGMM, 10), (40_000, 64, 10)),
+        (partial(RobustProjectedGMM, 8), (10**6, 5, 8)),
+        (Classifier, (10**6, 10, 5)),
+    ]:
+        (X, y), times = blobs(*shape), []
+        for n_jobs in (1, 2):
+            model = make(n_jobs=n_jobs, random_state=0)
+            times.append([seconds(model.fit, X, y), seconds(model.predict, X)])
+        gains = (f"{gain:.1f}" for gain in np.divide(*times))
+        yield f"`{type(model).__name__}`, {shape[0]:,} x {shape[1]}", *gains
+
+
+def peak(call, *args):
+    tracemalloc.start()
+    call(*args)
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return most
 
 
 def memory():
@@ -150,13 +212,8 @@ def memory():
         RobustProjectedGMM(4),
         Classifier(),
     ):
-        shares = []
-        for call in (partial(model.fit, X, y), partial(model.predict, X)):
-            tracemalloc.start()
-            call()
-            shares.append(tracemalloc.get_traced_memory()[1] / X.nbytes)
-            tracemalloc.stop()
-        yield f"`{type(model).__name__}`", *shares
+        peaks = peak(model.fit, X, y), peak(model.predict, X)
+        yield f"`{type(model).__name__}`", *(each / X.nbytes for each in peaks)
 
 
 def our_sweep(X, y, rough):
@@ -203,10 +260,24 @@ def sweeps(peers):
 
 if __name__ == "__main__":
     print_table(["Call", "skposs", "Peer", "Its time", "Speed-up"], against_peers())
-    small, large = other_calls(300), other_calls(10**6)
-    lines = [(name, shown(small[name]), shown(large[name])) for name in small]
-    print_table(["Call, on 5 columns", "300 rows", "1,000,000 rows"], lines)
-    print_table(["Call", "Time"], many_columns())
+    print_table(["Fit", "Peer", "Small", "Speed-up", "2,000 rows", "Speed-up"], everyday())
+    lines = (
+        (
+            name,
+            method,
+            *(f"{shown(a)} / {shown(b)}" for a, b in zip(few, many, strict=True)),
+            shown(one),
+        )
+        for (name, method, few, one), (_, _, many, _) in zip(
+            features(300), features(10**6), strict=True
+        )
+    )
+    print_table(
+        ["300 / 1,000,000 rows", "Other method", "`fit`", "`predict`", "That method", "One row"],
+        lines,
+    )
+    print_table(["Fit", "skposs", "Peer", "Its time", "Speed-up", "Peak memory"], many_columns())
+    print_table(["Speed-up from `n_jobs=2`", "`fit`", "`predict`"], threads())
     print_table(["Peak allocation over the input's size", "`fit`", "`predict`"], memory())
     peers = {"gmmx": gmmx_sweep, "pomegranate": pomegranate_sweep}
     peers = {name: sweep for name, sweep in peers.items() if find_spec(name)}

@@ -83,6 +83,22 @@ def small(seed):
     return dict(zip(["Log-loss, clean", "Spoiled", "Junk found"], np.mean(runs, 0), strict=True))
 
 
+def rare(seed):
+    rng, y = np.random.default_rng(seed), (np.arange(4000) % 10 == 0).astype(int)
+    far = np.arange(4000) % 30 == 0
+    X = rng.standard_normal((4000, 6)) * np.where(far, 8, 1)[:, None] + 3 * np.outer(
+        y, np.eye(6)[0]
+    )
+    coded = np.c_[
+        X[~far], np.where(rng.random((~far).sum()) < 0.03, -999, rng.integers(2, size=(~far).sum()))
+    ]
+    sets = fit(coded[:800], y[~far][:800]).predict_set(coded[coded[:, -1] < 0])
+    return {
+        "Scattered rows recalled": np.mean(fit(X[:800], y[:800]).predict(X[800:][far[800:]])),
+        "Rows with -999 in a flag given a class": np.mean(sets.any(axis=1)),
+    }
+
+
 def no_junk(rows):
     return np.zeros(len(rows), bool)
 
@@ -131,6 +147,14 @@ STUDIES = [
             "sparing EM's fit a correction": {IN + "fit._already_discounted": lambda _: 0.0},
             "the cost of a step": {IN + "selection.STEP_COST": 0.0},
             "the screen for junk": {IN + "fit.find_junk": no_junk},
+        },
+    ),
+    Study(
+        "A rare, scattered class",
+        rare,
+        {
+            "keeping a scattered class": {IN + "junk.LEVEL": 0.0},
+            "codes among few values": {"skposs._data.wild.CODE_GAP": np.inf},
         },
     ),
 ]

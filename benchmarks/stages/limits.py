@@ -4,7 +4,7 @@ import numpy as np
 from limits import on_real_columns, on_real_tables, our_intervals, populations, simulated
 from scipy import stats
 
-from skposs import PossibilisticGMM
+from skposs import PossibilisticGMM, PossibilisticRegressor
 from skposs._alarms.limits import Terms, guarded_limits
 from stages import Study
 
@@ -78,6 +78,26 @@ def nothing_wild(Z, _):
     return np.zeros(Z.shape[1], bool)
 
 
+def awkward(seed):
+    rng, groups = np.random.default_rng(seed), np.arange(15).repeat(20)
+    model, ages = (
+        PossibilisticRegressor(alpha=0.05, random_state=0),
+        np.linspace(25, 75, 50)[:, None],
+    )
+    X = rng.uniform(20, 80, (15, 1))[groups]
+    y = 0.1 * X[:, 0] + rng.normal(size=15)[groups] + rng.normal(0, 0.2, 300)
+    traced = np.std(model.fit(X, y, groups=groups).predict(ages) - 0.1 * ages[:, 0])
+    X = np.c_[rng.uniform(20, 90, 2000), np.arange(2000) % 31 == 0]
+    y = rng.normal(X[:, 0] / 10 + 200 * X[:, 1])
+    model.fit(X[:1000], y[:1000])
+    X, y, flagged = X[1000:], y[1000:], X[1000:, 1] == 1
+    return {
+        "Centre's error, 15 groups": traced,
+        "Missed in a rare group": np.mean(model.predict_possibility(X, y)[flagged] < 0.05),
+        "Missed without age": np.mean(model.predict_possibility(X * [np.nan, 1], y) < 0.05),
+    }
+
+
 STUDIES = [
     Study(
         "Limits of one column",
@@ -113,6 +133,15 @@ STUDIES = [
             "the choice of its power": {SPREAD + "_best_power": lambda *_: 1.0},
             "the logarithm": {"skposs._regression.held_out.suits_logarithm": lambda *_: False},
             "curves": {"skposs._regression.smoother.CURVATURE": 0},
+        },
+    ),
+    Study(
+        "The default centre",
+        awkward,
+        {
+            "the design effect": {"skposs._regression.held_out.design_effect": lambda *_: 1.0},
+            "keeping an explained wild y": {"skposs._regression.smoother.GAP": np.inf},
+            "leeway for empty cells": {"skposs._regression.smoother.TRIED_VALUES": 0},
         },
     ),
 ]
