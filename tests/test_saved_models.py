@@ -4,19 +4,22 @@ import gzip
 import inspect
 import io
 import pickle
+import pickletools
+from functools import partial
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_regressor
 
 import skposs
+from skposs._saving.records import _RECORDS
 from skposs._saving.upgrade import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
-KEPT = ("predict", "predict_proba", "score_samples", "transform")
-
+KEPT = ("predict", "predict_proba", "predict_interval", "score_samples", "transform")
 
 # A later release may calibrate these afresh.
 RECALIBRATED = ("explain", "predict_possibility", "predict_noise_proba", "predict_set")
@@ -33,18 +36,36 @@ def saved_models():
 
 
 def fitted_models():
-    """Return rows, and models that between them hold every kind of record."""
+    """Return models that between them hold every kind of record, each with some rows."""
     X, y = skposs.datasets.make_contaminated_mixture(90, 3, noise_level=0, random_state=0)
     X = np.column_stack([X[:, :2], X[:, 2].round(), X[:, 0] + X[:, 1]])
+    rng = np.random.default_rng(0)
+    labels, plain = np.arange(300) % 2, rng.normal(size=(300, 3))
+    skewed = np.c_[np.exp(2 * (plain + labels[:, None])), rng.random(300) < 0.04]
+    messy = np.where(rng.random(skewed.shape) < 0.03, np.nan, skewed)
+    messy[::40, 0] = -1e9
+    target = np.exp(plain[:, 0] / 2 + rng.normal(0, 0.05 + 0.5 * (plain[:, 1] > 0)))
+    gaussian, mixture = (
+        skposs.PossibilisticGaussian,
+        partial(skposs.PossibilisticGMM, random_state=0),
+    )
+    clusterer = partial(skposs.RobustProjectedGMM, random_state=0)
+    classifier = partial(skposs.RobustProjectedGMMClassifier, random_state=0)
     shared = ["tolerance", "predictive", "conformal"]
-    models = [
-        *(skposs.PossibilisticGaussian(method=method) for method in [*shared, "box"]),
-        *(skposs.PossibilisticGMM(3, method=m, random_state=0) for m in [*shared, "trapezoid"]),
-        skposs.RobustProjectedGMM(3, random_state=0),
-        skposs.RobustProjectedGMMClassifier(random_state=0),
+    cases = [
+        *((gaussian(method=method), X, y) for method in [*shared, "box"]),
+        *((mixture(3, method=method), X, y) for method in [*shared, "trapezoid"]),
+        (gaussian(robust=True, alpha=0.9), X[:3], None),
+        (gaussian(), plain.cumsum(axis=0), None),
+        (gaussian(), skewed[:, :1], None),
+        (mixture(), messy, None),
+        (clusterer(3), X, y),
+        (clusterer(), messy, None),
+        (classifier(), X, y),
+        (classifier(class_weight="balanced"), messy, labels),
+        (skposs.PossibilisticRegressor(random_state=0), plain, target),
     ]
-    fitted = [model.fit(X, y) for model in models]
-    return 1.5 * X[:10], [*fitted, skposs.PossibilisticGaussian(robust=True).fit(X[:3])]
+    return [(model.fit(rows, y), 1.5 * rows[:10]) for model, rows, y in cases]
 
 
 @pytest.mark.parametrize(("model", "X", "expected"), list(saved_models()))
@@ -59,8 +80,10 @@ def test_models_of_every_format_load_whole(model, X, expected):
                 np.testing.assert_allclose(found, expected[name], 1e-5, 1e-5, err_msg=name)
             else:
                 np.testing.assert_equal(found, expected[name], err_msg=name)
-    for name in [name for name in RECALIBRATED if hasattr(model, name)]:
+    for name in [name for name in RECALIBRATED if hasattr(model, name) and not is_regressor(model)]:
         answer = np.asarray(getattr(model, name)(X), float)
+        if name == "explain":
+            answer = np.where(np.isnan(X), 1, answer)
         assert len(answer) == len(X) and answer.min() >= 0 and answer.max() <= 1
 
 
@@ -75,10 +98,16 @@ def test_a_saved_model_names_no_module_that_may_move():
                 named.add((module, name))
             return super().find_class(module, name)
 
-    for model in fitted_models()[1]:
+    for model, _ in fitted_models():
         named = set()
         Recorder(io.BytesIO(pickle.dumps(model))).load()
         assert named == {("skposs._saving", "blank")}
+
+
+def test_the_newest_saved_models_hold_every_record():
+    content = gzip.decompress((SAVED / f"format{FORMAT_VERSION}.pickle.gz").read_bytes())
+    texts = {value for _, value, _ in pickletools.genops(content) if isinstance(value, str)}
+    assert set(_RECORDS) - texts == set()
 
 
 def test_joblib_memory_map(estimator, groups, answers, assert_same, tmp_path):
@@ -99,11 +128,12 @@ def test_a_newer_format_is_refused(estimator, groups, monkeypatch):
 def record(model, X):
     """Return what a later release must still answer."""
     attributes = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    attributes.pop("estimator_", None)  # its predictions stand for it
     return attributes | {name: getattr(model, name)(X) for name in KEPT if hasattr(model, name)}
 
 
 if __name__ == "__main__":
-    X, models = fitted_models()
-    content = pickle.dumps([(model, X, record(model, X)) for model in models], protocol=4)
+    models = [(model, X, record(model, X)) for model, X in fitted_models()]
+    content = pickle.dumps(models, protocol=4)
     with open(SAVED / f"format{FORMAT_VERSION}.pickle.gz", "xb") as file:
         file.write(gzip.compress(content, mtime=0))

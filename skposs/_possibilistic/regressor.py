@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import check_cv
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,7 +21,7 @@ from skposs._data.weighted import distinct_values
 from skposs._pipeline import unwrap
 from skposs._possibilistic.base import warn_if_silent
 from skposs._possibilistic.gaussian import PossibilisticGaussian
-from skposs._regression.conditional import Conditional, Link
+from skposs._regression.conditional import Conditional, Link, Logarithm
 from skposs._regression.encoding import fit_encoding
 from skposs._regression.held_out import (
     Splits,
@@ -238,7 +237,7 @@ class PossibilisticRegressor(MetaEstimatorMixin, RegressorMixin, SavedEstimator)
         transformer = None
         if isinstance(self.estimator_, Smoother):
             if self.estimator_.logarithmic:
-                transformer = FunctionTransformer(np.log, np.exp)
+                transformer = Logarithm()
         elif isinstance(inner := unwrap(self.estimator_)[0], TransformedTargetRegressor):
             transformer = inner.transformer_
         # Ranks alone cannot rule out a negative value.

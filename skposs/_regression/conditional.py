@@ -13,6 +13,15 @@ from skposs.distributions import Distribution
 IMPOSSIBLE = 50.0
 
 
+@saved_as("logarithm")
+@dataclass(frozen=True)
+class Logarithm:
+    """The default centre's transformer, which is saved with no class of scikit-learn's."""
+
+    transform = np.log
+    inverse_transform = np.exp
+
+
 @saved_as("target_link")
 @dataclass(frozen=True, eq=False)
 class Link:
