@@ -38,7 +38,10 @@ def labels(seed):
         model = fit(X, y)
         flagged.append(np.mean(model.label_error_proba_ > 0.5))
         losses.append(log_loss(truth, model.predict_proba(test)))
+    X, y, test, _ = split(*keel_table("segment", 1200, seed))
+    sets = fit(X, with_wrong_labels(y, 0.04, False, rng)).predict_set(test, 0.05)
     return {
+        "Set size, 4% wrong": sets.sum(axis=1).mean(),
         "Directed errors found": np.mean(found),
         "Flagged, none added": np.mean(flagged),
         "Log-loss, none added": np.mean(losses),
@@ -69,10 +72,11 @@ def awkward(seed):
 
 def small(seed):
     runs = []
-    for X, y in real_tables().values():
-        order = np.random.default_rng(seed).permutation(len(y))
+    rng = np.random.default_rng(seed)
+    for X, y in 8 * list(real_tables().values()):
+        order = rng.permutation(len(y))
         X, y, test, truth = split(X[order], y[order])
-        clean, dirty = fit(X, y), fit(*spoiled(X, y, np.random.default_rng(seed)))
+        clean, dirty = fit(X, y), fit(*spoiled(X, y, rng))
         runs.append(
             [
                 log_loss(truth, clean.predict_proba(test)),
@@ -125,6 +129,7 @@ STUDIES = [
             "asking that classes stand apart": {
                 IN + "link._apartness": lambda rows, link: np.ones_like(link.slips)
             },
+            "taking sure errors out of the sets": {IN + "sets.SURELY_WRONG": 2},
             "allowing for exceptions": {IN + "link.EXCEPTIONS": 1e-9},
         },
     ),

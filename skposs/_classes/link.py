@@ -26,7 +26,7 @@ CORE_SHARE = 0.3
 # are told apart goes through this range.
 APART = (0.65, 0.75)
 # Real tables have exceptions at any depth, up to about this share of their rows. So slips leave
-# the probabilities and the sets only above it, and wholly at twice as many.
+# the probabilities only above it, and wholly at twice as many.
 EXCEPTIONS = 0.05
 # No slip is wholly one thing or the other.
 UNCERTAIN = 0.02

@@ -16,6 +16,9 @@ from skposs._typing import Array
 DISTANCE_SHARE = 0.2
 # A class with too few rows to rank that low is still ruled out by log-odds past this.
 DECISIVE = 7.0
+# A label this likely to be wrong is corrected however few those are. Kept, a few percent of them
+# would put every class in every set.
+SURELY_WRONG = 0.9
 
 
 @saved_as("class ranks")
@@ -59,7 +62,8 @@ def rank_classes(rule: ClassRule, rarity: Rarity, held_out: Evidence, rows: Rows
     """Rank each class's held-out rows. A row counts for its label, unless that is corrected."""
     labels, holes, link = rows.labels, rows.block.holes, rule.link
     assert labels is not None
-    moved = link.correction * link.corrections(held_out.log_ratios, labels)
+    moved = link.corrections(held_out.log_ratios, labels)
+    moved *= np.maximum(link.correction, moved.sum(axis=0) > SURELY_WRONG)
     given = labels == np.arange(len(moved))[:, None]
     shares = np.where(labels >= 0, moved + given * (1 - moved.sum(axis=0)), 0)
     shares[:, labels < 0] = link.true_proba(held_out.log_ratios[:, labels < 0])

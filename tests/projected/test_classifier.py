@@ -421,3 +421,13 @@ def test_wrong_labels_that_em_has_discounted_need_no_second_choice(monkeypatch):
     monkeypatch.setattr(Selection, "run", lambda self: choices.append(self) or run(self))
     assert np.mean(fit(np.vstack([X, junk]), y).label_error_proba_[: len(X)][wrong] > 0.5) > 0.9
     assert len(choices) == 1
+
+
+@pytest.mark.parametrize("share", [0.02, 0.05])
+def test_a_few_wrong_labels_leave_the_sets_small_and_able_to_refuse(share):
+    rng, (X, y) = np.random.default_rng(0), load_digits(return_X_y=True)
+    train, test, labels, _ = train_test_split(X[y < 5], y[y < 5], random_state=0)
+    moved = (rng.random(len(labels)) < share) * rng.integers(1, 5, len(labels))
+    model = fit(train, (labels + moved) % 5)
+    assert model.predict_set(test, 0.05).sum(axis=1).mean() < 1.05
+    assert np.mean(~model.predict_set(X[y >= 5], 0.05).any(axis=1)) > 0.5
