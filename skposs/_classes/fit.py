@@ -133,13 +133,15 @@ def _with_labels_corrected(first: _Round) -> _Round:
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
-        if wrong_share(slips, selection.shares) < max(EXCEPTIONS, harmless + NEGLIGIBLE):
+        if wrong_share(slips, selection.shares) < harmless + NEGLIGIBLE:
             break
         folds = selection.folds
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]
         labels = np.where(folds.fold >= 0, folds.labels, -1)
         memberships = corrected_memberships(first.selection.memberships, labels, posterior)
         last = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
+        if last.wrong_share < NEGLIGIBLE:
+            break
     return last if last.wrong_share > EXCEPTIONS else first
 
 
