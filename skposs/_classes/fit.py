@@ -133,20 +133,18 @@ def _with_labels_corrected(first: _Round) -> _Round:
     for _ in range(CORRECTIONS):
         selection, held_out = last.selection, last.best.held_out
         slips = core_slips(selection.labelled(held_out), last.link)
-        if wrong_share(slips, selection.shares) < harmless + NEGLIGIBLE:
+        if wrong_share(slips, selection.shares) < max(EXCEPTIONS, harmless + NEGLIGIBLE):
             break
         folds = selection.folds
         posterior = last.link.true_proba(held_out.log_ratios) * slips[:, folds.labels]
         labels = np.where(folds.fold >= 0, folds.labels, -1)
         memberships = corrected_memberships(first.selection.memberships, labels, posterior)
         last = _choose(Selection(folds, memberships, slips, selection.options, selection.rng))
-        if last.wrong_share < NEGLIGIBLE:
-            break
     return last if last.wrong_share > EXCEPTIONS else first
 
 
 def _already_discounted(first: _Round) -> float:
-    """Return the share of wrong labels that a correction would only add noise to.
+    """Return the share of wrong labels that no correction is worth the time for.
 
     EM gives one Student component a class little weight on them, and cannot explain them away.
     """
