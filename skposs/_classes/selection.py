@@ -22,7 +22,7 @@ from skposs._typing import Array
 # "auto" multiplies the components of a class by this, while each has this many labelled rows.
 GROWTH, ROWS_PER_COMPONENT = 3, 4
 # It stops before their covariances hold this many values, which bounds the time of a fit.
-GROWN_VALUES = 300_000
+GROWN_VALUES = 200_000
 # The log-likelihood that each step away from the plainest model must gain, since among many
 # candidates some are lucky. A growth or fewer columns are one step, and ranks are two.
 STEP_COST = 4.0

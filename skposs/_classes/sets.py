@@ -18,7 +18,7 @@ DISTANCE_SHARE = 0.2
 DECISIVE = 7.0
 # A label this likely to be wrong is corrected however few those are. Kept, a few percent of them
 # would put every class in every set.
-SURELY_WRONG = 0.9
+SURELY_WRONG = 0.99
 
 
 @saved_as("class ranks")
