@@ -4,7 +4,7 @@ Arrays here hold rows in their given order, as (n, d). A run is a stretch of adj
 """
 
 import numpy as np
-from scipy.special import betaincc
+from scipy.special import betainc
 
 from skposs._typing import Array
 
@@ -71,8 +71,10 @@ def runs_differ(X: Array, partitions: list[Array]) -> bool:
     dimensions = norms.sum() ** 2 / max(np.square(scatter).sum() - norms @ norms, 1e-12)
     shares = np.array([np.square(between(white, edges)).sum() for edges in partitions])
     runs = np.array([len(edges) - 1 for edges in partitions])
-    shapes = (runs - 1) * dimensions / 2, (n - runs) * dimensions / 2
-    return bool(betaincc(*shapes, np.minimum(shares / norms.mean(), 1)).min() < LEVEL / len(runs))
+    shapes = (n - runs) * dimensions / 2, (runs - 1) * dimensions / 2  # of the share within runs
+    return bool(
+        betainc(*shapes, np.maximum(1 - shares / norms.mean(), 0)).min() < LEVEL / len(runs)
+    )
 
 
 def without_sorting(X: Array, holes: Array) -> Array:
