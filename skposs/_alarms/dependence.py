@@ -113,8 +113,8 @@ def _in_slow_directions(X: Array, n_rows: float) -> Dependence:
 
 def _unforeseen(X: Array) -> Array:
     """Return (d,): the variance that a half's principal parts leave in the other, less its own."""
-    X, stds = X / (X.std(axis=0) + 1e-9), X.std(axis=0)
-    halves, excess = np.split(X, [len(X) // 2]), np.zeros(X.shape[1])
+    stds = X.std(axis=0)
+    halves, excess = np.split(X / (stds + 1e-9), [len(X) // 2]), np.zeros(X.shape[1])
     for own, other in (halves, halves[::-1]):
         axes, center = np.linalg.qr(principal_parts(own)[1].T)[0], own.mean(axis=0)
         for sign, rows in ((1, other - center), (-1, own - center)):

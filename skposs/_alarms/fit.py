@@ -177,12 +177,10 @@ def _completed(fitted: Rows, held: Rows, estimate: Estimate, conformal: bool) ->
         return replace(filled, weights=filled.counts * observed_share(rows))
 
     if estimate.diagonal and not conformal and len(fitted) <= FITTED_ROWS:
-        return (counted(completed_at_low_rank(fitted), fitted),) * 2
-    mixture = estimate.mixture
-    d, m = (
-        1 if estimate.diagonal else mixture.n_features,
-        estimate.covariance_rows.reshape(-1, 1, 1),
-    )
+        fitted = counted(completed_at_low_rank(fitted), fitted)
+        return fitted, fitted
+    mixture, m = estimate.mixture, estimate.covariance_rows[:, None, None]
+    d = 1 if estimate.diagonal else mixture.n_features
     if not estimate.diagonal and (cells := _as_cells(estimate, fitted)):
         mixture, m = cells.mixture, m.max()
 
@@ -191,4 +189,5 @@ def _completed(fitted: Rows, held: Rows, estimate: Estimate, conformal: bool) ->
         wider = Mixture.gaussian(mixture.weights, mixture.means, covariances)
         return counted(completed(rows, wider), rows)
 
-    return (fitted := drawn(fitted, 1)), drawn(held, 2) if conformal else fitted
+    fitted = drawn(fitted, 1)
+    return fitted, drawn(held, 2) if conformal else fitted

@@ -142,9 +142,8 @@ def _mixture_score(grid: Array, estimate: Estimate) -> tuple[Depth, Tails]:
     """Widen each component for its own rows, and find the radii that stand for each depth."""
     mixture, d = estimate.mixture, estimate.mixture.n_features
     many = estimate.counts.max() > ROWS_PER_POINT * POINTS[0] and mixture.means.size <= SMALL_MODEL
-    n_points = 2 * int(
-        np.clip(MOST_WORK / mixture.means.size**2, FEWEST_POINTS, POINTS[bool(many)]) / 2
-    )
+    affordable = np.clip(MOST_WORK / mixture.means.size**2, FEWEST_POINTS, POINTS[bool(many)])
+    n_points = 2 * int(affordable / 2)  # they come in opposite pairs
     rows = np.minimum(estimate.effective_rows, ROWS_PER_POINT * n_points)
     widening = scale_quantiles(rows, d, SCORE_WIDENING)[:, None]
     score = Depth(

@@ -127,9 +127,11 @@ def fit_rarity(rows: Rows, confidence: float | None) -> Rarity:
     counts[1, values[0] == values[1]] = 0
     order = np.argsort(-counts, axis=0, kind="stable")
     values, counts = (np.take_along_axis(each, order, 0) for each in (values, counts))
-    rarity = replace(Rarity.of_laws(columns), laws=laws, flags=flags, values=values, counts=counts)
     seen = np.r_[~columns.unchecked(sample.X) @ sample.counts, counts.sum(axis=0)]
-    rarity = replace(rarity, scarcity=np.log(sample.total / seen.clip(1e-9)))
+    scarcity, unranked = np.log(sample.total / seen.clip(1e-9)), Rarity.of_laws(columns)
+    rarity = replace(
+        unranked, laws=laws, flags=flags, values=values, counts=counts, scarcity=scarcity
+    )
 
     surprises, weights = np.empty(0), np.empty(0)
     if len(flags):

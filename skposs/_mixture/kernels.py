@@ -121,7 +121,7 @@ class WhitenedKernel(CenteredKernel):
 
     @cached_property
     def _precision_diagonals(self) -> Array:
-        return np.einsum("cij,cij->cj", self.whiteners, self.whiteners)
+        return _sharpness(self.whiteners)
 
 
 class SingleKernel:
@@ -151,9 +151,7 @@ def choose_kernel(means: Array, whiteners: Array, rough: bool = False) -> Kernel
     few = _lifting_pays(c, d)
     cancellation = np.inf
     if few or rough:
-        cancellation = (
-            np.einsum("cij,cij->cj", whiteners, whiteners) * (1 + np.square(means))
-        ).max()
+        cancellation = (_sharpness(whiteners) * (1 + np.square(means))).max()
     lifted = few and cancellation < LIFTED_CANCELLATION
     kernel = (LiftedKernel if lifted else WhitenedKernel)(means, whiteners)
     return SingleKernel(kernel) if rough and cancellation < SINGLE_CANCELLATION else kernel
@@ -178,6 +176,11 @@ def weighted_moments(block: Block, weights: Array) -> tuple[Array, Array]:
 def _affine(centers: Array, whiteners: Array) -> Array:
     """Return the maps (c, rows, 1 + d) that take (1, z) to its whitened offsets."""
     return np.concatenate([-(whiteners @ centers[:, :, None]), whiteners], axis=2)
+
+
+def _sharpness(whiteners: Array) -> Array:
+    """Return the diagonals (c, d) of the precisions."""
+    return np.einsum("cij,cij->cj", whiteners, whiteners)
 
 
 def _lifting_pays(n_components: int, d: int) -> bool:

@@ -56,10 +56,11 @@ def cross_fit_smoother(
     for train, test in splits:
         smoother = fit_smoother(X[train], y[train], counts[train], logarithmic)[0]
         held_out[test] = smoother.predict(X[test])
-    if units is None:
-        return fit_smoother(X, y, counts, logarithmic)[0], held_out
-    signs = np.sign(np.nan_to_num(y - held_out))
-    return cross_fit_smoother(X, y, counts / design_effect(signs[None], counts, units), splits)
+    if units is not None:
+        effect = design_effect(np.sign(np.nan_to_num(y - held_out))[None], counts, units)
+        if effect > 1:
+            return cross_fit_smoother(X, y, counts / effect, splits)
+    return fit_smoother(X, y, counts, logarithmic)[0], held_out
 
 
 def cross_fit(
